@@ -1,0 +1,700 @@
+"""Turn results into text or figures.
+
+    views    a result's panels, by view; `live` gives those of a run in progress
+    arrange  panels as lines of text
+    report   what the command line prints
+    save     a .csv of the numbers, or a figure
+
+A panel is data: a Chart, a Grid or Words. The terminal and matplotlib draw the same panels.
+
+>>> grid = Grid("Scores", ["a", "b"], ["x", "y"], np.array([[1.0, 0.25], [np.nan, 0.5]]))
+>>> for line in draw(grid, width=20, height=5): print(line.plain.rstrip())
+Scores
+     x    y
+a 1.00 0.25
+b    - 0.50
+"""
+
+import csv
+import importlib.util
+import io
+import itertools
+import math
+import re
+import textwrap
+import unicodedata
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from rich.text import Text
+
+from gengrad.sweep import Array, Progress, replacing
+
+__all__ = ["arrange", "draw", "live", "report", "safe", "save", "status", "views"]
+
+Result = dict[str, Any]
+
+COLOURS = "blue", "red", "green", "magenta", "cyan"  # legible on light and dark, in 16 colours
+MARKS, SHADES = "*+xo#%@&=", ".:-=+*#%@"
+FRAME = str.maketrans("─│┌┐└┘┬┴├┤┼…", "-|+++++++++~")
+
+
+class Series(NamedTuple):
+    label: str
+    x: Any
+    y: Any
+    style: str = "line"  # or "dots" or "text"
+    band: Any = None  # (low, high)
+    texts: Sequence[str] = ()
+
+
+class Chart(NamedTuple):
+    title: str
+    x_label: str
+    series: list[Series]
+    log: bool = False
+
+
+class Grid(NamedTuple):
+    title: str
+    rows: Sequence[Any]
+    columns: Sequence[Any]
+    values: Array
+    marked: Array | None = None
+    limits: tuple[float, float] | None = None  # fixed limits also ask for shades, not numbers
+
+
+class Words(NamedTuple):
+    title: str
+    lines: list[str]
+
+
+Panel = Chart | Grid | Words
+Views = dict[str, list[Panel]]
+
+
+def safe(text: Any, ascii: bool = False) -> str:
+    r"""Make users' text harmless in a terminal.
+
+    >>> safe("\x1b[31mred")
+    '?[31mred'
+    """
+    text = "".join("?" if unicodedata.category(c)[0] == "C" else c for c in str(text))
+    return text.translate(FRAME).encode("ascii", "replace").decode() if ascii else text
+
+
+def _label(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else safe(value)
+
+
+def _array(value: Any) -> Array:
+    return np.array(value, float)  # null becomes NaN
+
+
+def _mean(values: Any) -> Array:
+    return np.ma.masked_invalid(_array(values)).mean(0).filled(np.nan)
+
+
+def _figure(value: float | None, interval: Sequence[float] | None = None, form: str = ".2f") -> str:
+    if value is None:
+        return "-"
+    return f"{value:{form}}" + (
+        f" ({interval[0]:{form}} to {interval[1]:{form}})" if interval else ""
+    )
+
+
+def _table(title: str, rows: Sequence[Sequence[Any]]) -> Words:
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows)]
+    return Words(
+        title, ["  ".join(str(c).ljust(w) for c, w in zip(row, widths)).rstrip() for row in rows]
+    )
+
+
+def _curve(label: str, x: Any, by_seed: Any) -> Series:
+    """Return the mean over seeds, in a band of two standard errors."""
+    y = _array(by_seed)
+    half = 2 * y.std(0, ddof=1) / np.sqrt(len(y)) if len(y) > 1 else 0
+    return Series(label, x, y.mean(0), band=(y.mean(0) - half, y.mean(0) + half))
+
+
+# ---------------------------------------------------------------- what each kind of result shows
+
+
+def _fitted(title: str, x_label: str, g: Array, fit: Result, log: bool, rivals: bool) -> Chart:
+    pairs = np.triu_indices(len(g), 1)
+    series = [Series("pairs", _array(fit["distance"])[pairs], g[pairs], "dots")]
+    if fit["beta"] is not None:
+        curves = fit["curves"]
+        series.append(
+            Series(
+                f"beta {fit['beta']:.2f}",
+                fit["grid"],
+                curves["free"],
+                band=None if rivals else fit["band"],
+            )
+        )
+        series += [
+            Series(name, fit["grid"], y) for name, y in curves.items() if rivals and name != "free"
+        ]
+    return Chart(title, x_label, series, log)
+
+
+def _gradient(r: Result, log: bool) -> Views:
+    labels, kept = [_label(value) for value in r["stimuli"]], r["fitted"]
+    name, latent = r.get("stimulus", "stimulus"), r["latent"]
+    found: Views = {"Gradient": []}
+    g = None if r["g"] is None else _array(r["g"])[np.ix_(kept, kept)]
+    if latent and g is not None:
+        found["Gradient"].append(
+            _fitted("Generalization g", "latent distance", g, latent, log, False)
+        )
+        found["Rivals"] = [
+            _fitted("g and the rival curves", "latent distance", g, latent, log, True)
+        ]
+        if r["physical"]:
+            found["Rivals"].append(
+                _fitted(
+                    "g against physical distance", f"change of {name}", g, r["physical"], log, False
+                )
+            )
+    if r["points"] is not None:
+        points = _array(r["points"])
+        x, y = points[:, 0], points[:, 1] if r["dims"] > 1 else np.arange(len(points))
+        title = "Latent map" + {1: " (height is only the order)", 2: ""}.get(
+            r["dims"], f" (2 of {r['dims']} dimensions)"
+        )
+        spots = Series(
+            "", x, y, "text" if len(x) <= 60 else "dots", texts=[labels[i] for i in kept]
+        )
+        found["Map"] = [Chart(title, "dimension 1", [spots])]
+        given = 1 - g if g is not None else r.get("dissimilarity")
+        if given is not None:
+            i, j = (index[:: len(x) ** 2 // 20_000 + 1] for index in np.triu_indices(len(x), 1))
+            d = np.linalg.norm(points[i] - points[j], r["p"], axis=1)
+            diagram = [Series("", _array(given)[i, j], d, "dots")]
+            found["Map"].append(
+                Chart(
+                    f"Shepard diagram: distance (stress {r['stress']:.3f})",
+                    "dissimilarity",
+                    diagram,
+                )
+            )
+    if g is not None:
+        mean = _mean(r["returns"])
+        found["Gradient"].append(
+            Grid("Score: trained (down), tested (across)", labels, labels, mean)
+        )
+        numeric = all(isinstance(value, int | float) for value in r["stimuli"])
+        order = np.argsort(r["stimuli"]) if numeric else np.arange(len(labels))
+        p, steps = _array(r["directed"])[np.ix_(order, order)], np.arange(1, len(order))
+        ways = [
+            Series(way, steps, [_mean(p.diagonal(sign * k)[:, None])[0] for k in steps])
+            for way, sign in (("to larger", 1), ("to smaller", -1))
+        ]
+        found["Transfer"] = [Chart("Score above the floor, by direction", "stimuli apart", ways)]
+        if "landing_rate" in r:
+            found["Transfer"].append(Grid("Landing rate", labels, labels, _mean(r["landing_rate"])))
+    return {view: panels for view, panels in found.items() if panels} | {
+        "Figures": [_gradient_figures(r)]
+    }
+
+
+def _gradient_figures(r: Result) -> Words:
+    rows = []
+    if r["points"] is not None:
+        metric = {1: "city-block", 2: "Euclidean"}.get(r["p"], f"Minkowski {r['p']}")
+        rows.append(("Space", f"{r['dims']}-D {metric}, stress {r['stress']:.4f}"))
+    if r["beta"] is not None:
+        errors = ", ".join(
+            f"{name[:5].rstrip('n')} {error:.3f}" for name, error in r["latent"]["held_out"].items()
+        )
+        rows.append(("Held-out error", errors.replace("expo ", "exp ").replace("linea ", "line ")))
+        shares = r["triangle"]["shepard"] or 0, r["triangle"]["fitted"] or 0
+        rows.append(
+            (
+                "Triangle breaks",
+                "{:.0%} of triples at beta 1, {:.0%} at the fitted beta".format(*shares),
+            )
+        )
+    if physical := r["physical"]:
+        rows.append(
+            (
+                "Physical fit",
+                f"{physical['shape']}, beta {_figure(physical['beta'], physical['beta_ci'])}",
+            )
+        )
+    if r["asymmetry"] is not None:
+        test = "untested"
+        if (p := r["asymmetry_p"]) is not None:
+            side = "larger" if r["asymmetry"] > 0 else "smaller"
+            test = f"p = {p:.2g}" + f"; {side} values transfer better" * (p < 0.05)
+        rows.append(("Asymmetry", f"{_figure(r['asymmetry'], r['asymmetry_ci'], '+.2f')}, {test}"))
+    if check := r["prediction"]:
+        rows.append(
+            (
+                "Prediction",
+                f"g to within {check['margin']:.2f}; held for {check['coverage']:.0%} of left-out pairs",
+            )
+        )
+    if asked := r.get("predicted"):
+        rows.append(
+            ("g from {:g} to {:g}".format(*asked["stimuli"]), _figure(asked["g"], asked["g_ci"]))
+        )
+    if bound := r["tolerance"]:
+        held = "" if bound["held"] is None else f"; held for {bound['held']:.0%} of left-out pairs"
+        change = (
+            f"up to a change of {bound['change']:g}" if bound["change"] else "at no tested change"
+        )
+        rows.append((f"Keeps {bound['share']:.0%}", change + held))
+    if "floor" in r:
+        rows.append(("Floor", f"{r['floor']:.4g}, with {r['clipped']} cells clipped"))
+    if failed := r.get("failed"):
+        agents = [f"{_label(f['stimulus'])} (seed {f['seed']}: {f['score']:.3g})" for f in failed]
+        rows.append(("Failed agents", ", ".join(agents[:6]) + ", ..." * (len(agents) > 6)))
+    return _table("", rows)
+
+
+def _gradient_rows(r: Result) -> list[list[Any]]:
+    if r["returns"] is None:
+        header = ["stimulus", *(f"dimension_{k + 1}" for k in range(r["dims"]))]
+        return [header, *([label, *point] for label, point in zip(r["stimuli"], r["points"]))]
+    first, labels = r.get("settings", {}).get("seed", 0), r["stimuli"]
+    failed = {(f["stimulus"], f["seed"]) for f in r.get("failed", [])}
+    rows: list[list[Any]] = [["train", "test", "seed", "score", "learned", "g"]]
+    for seed, i, j in np.ndindex(len(r["returns"]), len(labels), len(labels)):
+        learned = (labels[i], first + seed) not in failed
+        rows.append(
+            [labels[i], labels[j], first + seed, r["returns"][seed][i][j], learned, r["g"][i][j]]
+        )
+    return rows
+
+
+def _peak_shift(r: Result, log: bool) -> Views:
+    names = [
+        "control" if c["separation"] is None else _label(c["separation"]) for c in r["conditions"]
+    ]
+    charts: list[Panel] = [
+        Chart(
+            title,
+            "hue from rewarded; punished is below 0",
+            [Series(name, r["offsets"], _mean(c[key])) for name, c in zip(names, r["conditions"])],
+        )
+        for key, title in (("value", "Q of stepping onto the goal"), ("approach", "Approach rate"))
+    ]
+    rows = [
+        (name, _figure(c["shift"], c["shift_ci"], "+.0f"))
+        for name, c in zip(names, r["conditions"])
+    ]
+    return {
+        "Response": charts,
+        "Figures": [_table("", [("Separation", "Shift away, in degrees (95% interval)"), *rows])],
+    }
+
+
+def _peak_shift_rows(r: Result) -> list[list[Any]]:
+    return [["separation", "seed", "offset", "value", "approach"]] + [
+        [c["separation"], seed, *cells]
+        for c in r["conditions"]
+        for seed, both in enumerate(zip(c["value"], c["approach"]), r["settings"]["seed"])
+        for cells in zip(r["offsets"], *both)
+    ]
+
+
+KINDS: dict[str, tuple[Callable[[Result, bool], Views], Callable[[Result], list[list[Any]]]]] = {
+    "gradient": (_gradient, _gradient_rows),
+    "peak-shift": (_peak_shift, _peak_shift_rows),
+}
+
+
+def views(results: Sequence[Result], log: bool = False) -> Views:
+    """Return a result's views. With several, overlay the lead series of each first chart."""
+    each = [KINDS[r["kind"]][0](r, log) if r["kind"] in KINDS else {} for r in results]
+    if len(results) == 1:
+        return each[0]
+    charts: dict[str, Chart] = {}
+    for number, found in enumerate(each, 1):
+        for chart in [p for panels in found.values() for p in panels if isinstance(p, Chart)][:1]:
+            both = charts.setdefault(chart.title, chart._replace(series=[]))
+            both.series.extend(
+                s._replace(label=f"{number}: {s.label}", band=None) for s in chart.series
+            )
+    figures = [
+        panel._replace(title=f"Run {n}")
+        for n, found in enumerate(each, 1)
+        for panel in found.get("Figures", [])
+    ]
+    return {"Overlay": list(charts.values()), "Figures": figures}
+
+
+def headline(results: Sequence[Result]) -> list[str]:
+    """Return the sentences that open a report."""
+    if len(results) > 1:
+        return [
+            f"{n}: {r.get('folder', r['study'])}. {r['verdict']}" for n, r in enumerate(results, 1)
+        ]
+    return [line for line in (results[0]["verdict"], results[0].get("read")) if line]
+
+
+def notes(results: Sequence[Result]) -> list[str]:
+    prefix = "Note on {}: " if len(results) > 1 else "Note: "
+    return [
+        prefix.format(n) + note
+        for n, r in enumerate(results, 1)
+        for note in r["notes"]
+        if note not in r["verdict"]
+    ]
+
+
+def status(now: Progress) -> str:
+    """Return a run's state in a few words.
+
+    >>> status(Progress("running", 0.4, 125.0, None, []))
+    'running 40%, about 2 min left'
+    """
+    words = now.state + f" {math.floor(100 * now.done)}%" * (now.state != "finished")
+    if (left := now.seconds_left) is None:
+        return words
+    span = (
+        f"{left:.0f} s"
+        if left < 100
+        else f"{left / 60:.0f} min"
+        if left < 6000
+        else f"{left / 3600:.1f} h"
+    )
+    return f"{words}, about {span} left"
+
+
+def live(plan: Result, now: Progress) -> Views:
+    """Return the views of a run's training, from what its jobs have posted."""
+    rows, seeds = plan["rows"], plan["settings"]["seeds"]
+    done = np.zeros((len(rows), seeds))
+    curves: dict[int, list[tuple[list[int], list[float]]]] = {}
+    pictures: dict[int, list[Any]] = {}
+    for cells, post in zip(plan["jobs"], now.jobs):
+        for i, (row, seed) in enumerate(cells):
+            done[row, seed] = post["done"]
+            if post.get("steps"):
+                curves.setdefault(row, []).append((post["steps"], post["curve"][i]))
+            if post.get("picture"):
+                pictures.setdefault(row, []).append(post["picture"][i])
+    series = []
+    for row, runs in sorted(curves.items()):  # the mean of the seeds that have come so far
+        steps = max((steps for steps, _ in runs), key=len)
+        series.append(
+            Series(rows[row], steps, _mean([y + [None] * (len(steps) - len(y)) for _, y in runs]))
+        )
+    shown = (
+        [series[i] for i in np.unique(np.linspace(0, len(series) - 1, 5).round().astype(int))]
+        if series
+        else []
+    )
+    columns = range(plan["settings"]["seed"], plan["settings"]["seed"] + seeds)
+    found: Views = {
+        "Training": [
+            Grid("Percent done, by seed", rows, columns, np.floor(100 * done)),
+            Chart("Learning curves", "steps", shown),
+        ]
+    }
+    if plan["kind"] == "gradient" and now.state != "finished":
+        matrix = np.array(
+            [_mean(pictures.get(row, [[np.nan] * len(rows)])) for row in range(len(rows))]
+        )
+        found["Matrix"] = [Grid("Score: trained (down), tested (across)", rows, rows, matrix)]
+    return found
+
+
+# ---------------------------------------------------------------- panels as text
+
+
+def _ticks(low: float, high: float, most: int) -> list[float]:
+    """Return round numbers from low to high.
+
+    >>> _ticks(-0.1, 1.04, 3)
+    [0.0, 0.5, 1.0]
+    """
+    rough = (high - low) / max(most, 2)
+    unit = 10 ** math.floor(math.log10(rough))
+    step = next(unit * k for k in (1, 2, 5, 10) if unit * k >= rough)
+    return [round(k * step, 12) for k in range(math.ceil(low / step), math.floor(high / step) + 1)]
+
+
+def _draw_chart(chart: Chart, width: int, height: int, ascii: bool) -> list[Text]:
+    import plotext
+
+    def scaled(y: Any) -> Array:
+        return np.log10(np.where(_array(y) >= 1e-3, _array(y), np.nan)) if chart.log else _array(y)
+
+    layers, legend, marks = [], [Text()], itertools.cycle(MARKS)
+    for series, colour in zip(chart.series, itertools.cycle(COLOURS)):
+        fine = (
+            series.style == "line"
+            and not ascii
+            and not any(m == "braille" for *_, m, _, _ in layers)
+        )
+        mark = "braille" if fine else "o" if series.style == "dots" and not layers else next(marks)
+        x = _array(series.x)
+        layers += [
+            (x, scaled(edge), "dots", ".", colour, ())
+            for edge in ([] if series.band is None else series.band)
+        ]
+        layers.append((x, scaled(series.y), series.style, mark, colour, series.texts))
+        if series.label:
+            entry = Text(f"{'⠒' if fine else mark} {safe(series.label, ascii)}  ", colour)
+            legend += [Text()] * (legend[-1].cell_len + entry.cell_len - 2 > width)
+            legend[-1].append(entry)
+    legend = [line for line in legend[:3] if line]
+    xs, ys = (
+        np.concatenate([[], *(layer[i][np.isfinite(layer[1])] for layer in layers)]) for i in (0, 1)
+    )
+    if not len(xs) or height - len(legend) < 6:
+        return [Text("too small to draw" if len(xs) else "nothing to show yet", "dim")]
+    plotext.terminal.limit(False, False)
+    figure = plotext.figure
+    figure.clear()
+    figure.theme("colorless").plot_size(width, height - len(legend)).label(
+        safe(chart.x_label, ascii)
+    )
+    for axis, values, most in ("x", xs, width // 9), ("y", ys, height // 3):
+        spread = np.ptp(values) or abs(values[0]) or 1
+        margin = spread * (0.08 if chart.series[0].style == "text" or not np.ptp(values) else 0.01)
+        ticks = _ticks(values.min() - margin, values.max() + margin, most)
+        names = [
+            f"{10**t:.2g}"
+            if chart.log and axis == "y"
+            else f"{t / 1000:g}k"
+            if abs(t) >= 1000
+            else f"{t:g}"
+            for t in ticks
+        ]
+        figure.ruler(axis).lim(values.min() - margin, values.max() + margin).ticks(ticks, names)
+    for x, y, style, mark, colour, texts in sorted(
+        layers, key=lambda layer: (layer[3] != ".", layer[2] != "line")
+    ):
+        at = np.flatnonzero(np.isfinite(y))
+        at = at[:: len(at) // (1000 if style != "line" else 2 * width) + 1]
+        if style == "text":
+            for i in at:
+                figure.draw(
+                    figure.text(x[i], y[i], safe(texts[i], ascii)[:10] or "?", alignment="center")
+                )
+        elif len(at):
+            marker = plotext.marker(mark, plotext.pixel(colour))
+            figure.draw(
+                figure.signal(x[at].tolist(), y[at].tolist(), marker=marker).lines(style == "line")
+            )
+    drawn = figure.build().string().rstrip("\n")
+    return [*legend, *Text.from_ansi(drawn.translate(FRAME) if ascii else drawn).split("\n")]
+
+
+def _draw_grid(grid: Grid, width: int, height: int, ascii: bool) -> list[Text]:
+    """Print the numbers if they fit, and otherwise shade the cells, averaging them in blocks."""
+    values, rows = grid.values, [safe(_label(row), ascii)[: width // 3] for row in grid.rows]
+    columns, margin = [safe(_label(c), ascii) for c in grid.columns], max(map(len, rows))
+    known = values[np.isfinite(values)]
+    low, high = grid.limits or ((known.min(), known.max()) if len(known) else (0, 1))
+    level = (values - low) / (high - low or 1)
+    top = max(abs(low), abs(high))
+    digits = 0 if top >= 20 or not (known % 1).any() else 1 if top >= 2 else 2
+    for brief in (False, True) if grid.limits is None else ():
+        cells = [
+            ["-" if np.isnan(v) else f"{v:.{digits}f}" for v in row] for row in values[:200, :60]
+        ]
+        cells = [
+            [re.sub(r"^0(?=\.)|(?<=^1\.0)0", "", c) if brief else c for c in row] for row in cells
+        ]
+        size = max(3, *(len(cell) for row in cells for cell in row)) + 1
+        if margin + size * len(columns) <= width and len(rows) <= 200:
+            lines = [
+                Text(" " * margin + "".join(c[: size - 1].rjust(size) for c in columns), "dim")
+            ]
+            for name, row, levels in zip(rows, cells, level):
+                styles = ["bold" if x > 0.75 else "" if x > 0.25 else "dim" for x in levels]
+                lines.append(
+                    Text.assemble(
+                        (name.rjust(margin), "dim"),
+                        *((c.rjust(size), s) for c, s in zip(row, styles)),
+                    )
+                )
+            return lines
+    down, across = (
+        math.ceil(len(rows) / max(height - 2, 1)),
+        math.ceil(len(columns) / max(width - margin - 1, 1)),
+    )
+    count = math.ceil(len(columns) / across)
+    repeat = min(max((width - margin - 1) // count, 1), 2)
+    lines = [
+        Text(
+            f"{'':{margin}} {columns[0]}{columns[-1]:>{max(count * repeat - len(columns[0]), len(columns[-1]) + 1)}}",
+            "dim",
+        )
+    ]
+    for i in range(0, len(rows), down):
+        line = Text(f"{rows[i]:>{margin}} ")
+        for j in range(0, len(columns), across):
+            block = np.s_[i : i + down, j : j + across]
+            x = level[block][np.isfinite(level[block])]
+            shade = SHADES[round(np.clip(x.mean(), 0, 1) * (len(SHADES) - 1))] if len(x) else " "
+            marked = grid.marked is not None and grid.marked[block].any()
+            line.append(("o" if marked else shade) * repeat, "bold red" if marked else "")
+        lines.append(line)
+    return [*lines, Text(f"{'':{margin}} {low:.3g} {SHADES} {high:.3g}", "dim")]
+
+
+def wrap(lines: Sequence[str], width: int, ascii: bool = False) -> list[Text]:
+    return [
+        Text(part)
+        for line in lines
+        for part in textwrap.wrap(safe(line, ascii), max(width, 10)) or [""]
+    ]
+
+
+def draw(panel: Panel, width: int, height: int, ascii: bool = False) -> list[Text]:
+    """Return a panel's lines. A chart fills the height; the others take what they need."""
+    title = [Text(safe(panel.title, ascii), "bold")] * bool(panel.title)
+    if isinstance(panel, Words):
+        return title + wrap(panel.lines, width, ascii)
+    if isinstance(panel, Grid):
+        return title + _draw_grid(panel, width, height - 1, ascii)
+    return title + _draw_chart(panel, width, height - 1, ascii)
+
+
+def arrange(panels: Sequence[Panel], width: int, height: int, ascii: bool = False) -> list[Text]:
+    """Set panels two abreast where they fit, in rows of about `height` lines."""
+    lines, todo = list[Text](), list(panels)
+    while todo:
+        abreast = width >= 78 and len(todo) > 1 and not any(isinstance(p, Words) for p in todo[:2])
+        row, todo = todo[: 1 + abreast], todo[1 + abreast :]
+        widths = [width // 2 - 1, width - width // 2] if abreast else [width]
+        for parts in itertools.zip_longest(
+            *(draw(p, w, height, ascii) for p, w in zip(row, widths)), fillvalue=Text()
+        ):
+            parts = tuple(part.copy() for part in parts)
+            for part, size in zip(parts, widths):
+                part.truncate(size, overflow="crop", pad=True)
+            lines.append(Text(" ").join(parts))
+            lines[-1].rstrip()
+        lines += [Text()] * bool(todo)
+    return lines
+
+
+def report(
+    results: Sequence[Result],
+    width: int,
+    ascii: bool = False,
+    everything: bool = False,
+    log: bool = False,
+) -> Text:
+    """Return the verdict, the first view (or all of them), the figures and the notes."""
+    found = views(results, log)
+    names = [name for i, name in enumerate(found) if everything or i == 0 or name == "Figures"]
+    blocks = [wrap(headline(results), width, ascii)]
+    blocks += [arrange(found[name], width, 16, ascii) for name in names]
+    blocks.append(wrap(notes(results), width, ascii))
+    return Text("\n\n").join(Text("\n").join(block) for block in blocks if block)
+
+
+# ---------------------------------------------------------------- files
+
+
+def check_destination(path: Path) -> None:
+    """Refuse a file that cannot be saved, before the work that would go into it."""
+    if path.suffix.lower() not in (".csv", ".svg", ".png", ".pdf"):
+        raise ValueError(f"cannot save {path}: the name must end in .csv, .svg, .png or .pdf")
+    if path.suffix.lower() != ".csv" and importlib.util.find_spec("matplotlib") is None:
+        raise ValueError(
+            "figures need the figures extra: pip install '.[figures]' in gengrad's checkout"
+        )
+    if not path.parent.is_dir():
+        raise ValueError(f"cannot save {path}: there is no folder {path.parent}")
+
+
+def save(results: Sequence[Result], path: Path, log: bool = False) -> None:
+    """Write the results' numbers as a long table, or their charts and grids as one figure."""
+    check_destination(path)
+    if path.suffix.lower() == ".csv":
+        content = _csv(results).encode()
+    else:
+        panels = [
+            p for view in views(results, log).values() for p in view if not isinstance(p, Words)
+        ]
+        content = _picture(panels, path.suffix[1:].lower())
+    with replacing(path) as file:
+        file.write(content)
+
+
+def _csv(results: Sequence[Result]) -> str:
+    def cell(value: Any) -> Any:  # a spreadsheet would run text that starts like a formula
+        return (
+            "'" * value.lstrip().startswith(tuple("=+-@")) + safe(value)
+            if isinstance(value, str)
+            else value
+        )
+
+    tables = [KINDS[r["kind"]][1](r) for r in results if r["kind"] in KINDS]
+    if len(tables) < len(results) or any(table[0] != tables[0][0] for table in tables):
+        raise ValueError(
+            "these results do not fit in one table: save them one at a time, or use --json"
+        )
+    rows = tables[0]
+    if len(results) > 1:
+        rows = [
+            ["folder", *rows[0]],
+            *([r.get("folder"), *row] for r, t in zip(results, tables) for row in t[1:]),
+        ]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([cell(value) for value in row] for row in rows)
+    return text.getvalue()
+
+
+def _picture(panels: Sequence[Chart | Grid], form: str) -> bytes:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    if not panels:
+        raise ValueError("this result has nothing to plot: save it as .csv")
+    columns = min(len(panels), 2 if len(panels) == 4 else 3)
+    rows, file = math.ceil(len(panels) / columns), io.BytesIO()
+    with rc_context(
+        {"text.parse_math": False, "font.size": 8, "pdf.fonttype": 42, "svg.fonttype": "none"}
+    ):
+        figure = Figure(figsize=(3.4 * columns, 2.7 * rows), layout="constrained")
+        for number, panel in enumerate(panels, 1):
+            axes = figure.add_subplot(rows, columns, number, title=safe(panel.title))
+            if isinstance(panel, Grid):
+                low, high = panel.limits or (None, None)
+                figure.colorbar(axes.imshow(panel.values, vmin=low, vmax=high, aspect="auto"))
+                for set_ticks, names in (
+                    (axes.set_xticks, panel.columns),
+                    (axes.set_yticks, panel.rows),
+                ):
+                    at = range(0, len(names), len(names) // 10 + 1)
+                    set_ticks(at, [_label(names[i]) for i in at])
+                if panel.marked is not None:
+                    axes.plot(*np.nonzero(panel.marked)[::-1], "r.", markersize=3)
+                continue
+            axes.set(xlabel=safe(panel.x_label))
+            axes.spines[["top", "right"]].set_visible(False)
+            for series, dashes in zip(panel.series, itertools.cycle(["-", "-", "--", ":", "-."])):
+                x, y = _array(series.x), _array(series.y)
+                (line,) = axes.plot(
+                    x, y, dashes if series.style == "line" else ".", label=safe(series.label)
+                )
+                if series.band is not None:
+                    axes.fill_between(
+                        x, *_array(series.band), color=line.get_color(), alpha=0.2, linewidth=0
+                    )
+                for text, *at in zip(series.texts if series.style == "text" else (), x, y):
+                    axes.annotate(text, (at[0], at[1]), (2, 2), textcoords="offset points")
+            if panel.log:
+                axes.set(
+                    yscale="log",
+                    ylim=(1e-3, 1.5),
+                    yticks=[0.001, 0.01, 0.1, 1],
+                    yticklabels=["0.001", "0.01", "0.1", "1"],
+                )
+            if any(series.label for series in panel.series):
+                axes.legend(frameon=False)
+        figure.savefig(file, format=form, dpi=300)
+    return file.getvalue()

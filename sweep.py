@@ -1,0 +1,462 @@
+"""Run a study's jobs, and keep the run folder, which is a run's only channel to the outside.
+
+    Study    what a study must say: its settings, rows, jobs, work and summary
+    Job      some of a study's agents, and the line on which they report progress
+    Folder   a run on disk
+    run      do the jobs that a folder lacks, then summarise
+
+A study is a grid of cells, one for each row and seed. Which cells share a job depends on the
+settings alone, and every job runs on one thread, so the numbers never depend on the workers.
+docs/reference.md describes the files.
+"""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import math
+import os
+import signal
+import threading
+import time
+import traceback
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+__all__ = ["Folder", "Job", "RunError", "Study", "run"]
+
+FORMAT = 1
+LIBRARIES = "gengrad", "numpy", "scipy", "torch", "gymnasium", "minigrid"
+
+Array = NDArray[Any]
+Settings = dict[str, Any]
+Cell = tuple[int, int]  # (row, seed)
+Outputs = dict[str, Array]  # each with one entry for each of a job's cells
+Data = dict[str, list[Array]]  # the jobs' outputs, as data[name][row][seed]
+
+
+class RunError(RuntimeError):
+    """A run stopped before its end. Its finished jobs are kept."""
+
+
+class Job:
+    """The cells that are trained together, their random generators, and their progress."""
+
+    def __init__(self, cells: Sequence[Cell], first_seed: int, post: Callable[[Any], None]) -> None:
+        self.rows = np.array([row for row, _ in cells])
+        self.seeds = [first_seed + seed for _, seed in cells]
+        self.post, self.posted = post, 0.0
+        self.steps: list[int] = []
+        self.curve: list[Array] = []
+        self.picture: Array | None = None
+
+    def rngs(self) -> list[Generator]:
+        """Return a generator for each cell, the same whatever job the cell is in."""
+        return [np.random.default_rng([seed, row]) for row, seed in zip(self.rows, self.seeds)]
+
+    def rng(self, stream: int = 0) -> Generator:
+        """Return one of the job's own independent generators."""
+        key = [self.seeds[0], self.rows[0]]
+        return np.random.default_rng(np.random.SeedSequence(key, spawn_key=[1000 + stream]))
+
+    def record(self, step: int, scores: Array, picture: Array | None = None) -> None:
+        """Add a point to each cell's learning curve, and perhaps show its latest full result."""
+        self.steps.append(step)
+        self.curve.append(np.array(scores, float))
+        self.picture = self.picture if picture is None else picture
+
+    def tick(self, done: float) -> None:
+        """Say what share of the job is done. This is cheap enough for every step."""
+        if time.monotonic() > self.posted + 0.5 or done == 1:
+            self.posted = time.monotonic()
+            curve = np.transpose(self.curve)
+            self.post({"done": done, "steps": self.steps, "curve": curve, "picture": self.picture})
+
+
+class Study:
+    """One question, as data and five steps. `s` is always the settings."""
+
+    name: str
+    question: str
+    cost: str  # of the laptop preset, on two cores
+    kind: str
+    laptop: Settings  # every setting that the study takes, with its default
+    paper: Settings = {}  # what the source's protocol changes
+    libraries: tuple[str, ...] = ()
+
+    def complete(self, s: Settings) -> None:
+        """Refuse bad settings with a ValueError, and fill in those that follow from others."""
+
+    def rows(self, s: Settings) -> list[str]:
+        raise NotImplementedError
+
+    def jobs(self, s: Settings) -> list[list[Cell]]:
+        return split(range(len(self.rows(s))), s["seeds"], most=1)
+
+    def work(self, s: Settings, job: Job) -> Outputs:
+        """Train and test a job's cells. Outputs named weights* are saved but not summarised."""
+        raise NotImplementedError
+
+    def summarise(self, s: Settings, data: Data) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+def split(rows: Sequence[int], seeds: int, most: int) -> list[list[Cell]]:
+    """Deal cells into an even number of like-sized jobs of at most `most`, early seeds first.
+
+    >>> split([0, 1], seeds=2, most=9)
+    [[(0, 0), (1, 0)], [(0, 1), (1, 1)]]
+    """
+    cells = [(row, seed) for seed in range(seeds) for row in rows]
+    count = min(2 * math.ceil(len(cells) / most / 2), len(cells))
+    return [cells[len(cells) * i // count : len(cells) * (i + 1) // count] for i in range(count)]
+
+
+def plain(value: Any) -> Any:
+    """Return `value` in the types of strict JSON, where NaN and infinity become None.
+
+    >>> plain({"a": np.array([1.0, np.nan])})
+    {'a': [1.0, None]}
+    """
+    if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.kind != "f" or np.isfinite(value).all():
+            return value.tolist()
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@contextlib.contextmanager
+def replacing(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
+    """Open a file that takes the place of `path` only once it is whole."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def _write(path: Path, content: dict[str, Any], durable: bool = True) -> None:
+    content = plain(content)
+    with replacing(path, durable) as file:
+        file.write(json.dumps(content | {"checksum": digest(content)}).encode())
+
+
+def _read(path: Path) -> dict[str, Any] | None:
+    """Return a JSON file's content, or None if it is missing or damaged."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+    if not isinstance(content, dict):
+        return None
+    if isinstance(version := content.get("format"), int) and version > FORMAT:
+        raise ValueError(
+            f"{path.parent} has the newer format {version}: upgrade gengrad to read it"
+        )
+    return content if content.pop("checksum", None) == digest(content) else None
+
+
+class Progress(NamedTuple):
+    state: str  # running, finished, failed or interrupted
+    done: float
+    seconds_left: float | None
+    error: str | None
+    jobs: list[dict[str, Any]]  # what each job last posted
+
+
+def find_runs() -> list[Path]:
+    """List the run folders under ./runs, latest first."""
+    found = [path.parent for path in Path("runs").glob("*/run.json")]
+    return sorted(found, key=lambda path: -path.stat().st_mtime)
+
+
+def state(path: Path) -> str:
+    """Say how a run stands. A live one holds a lock that the system drops however it dies."""
+    try:
+        with contextlib.suppress(FileNotFoundError), (path / "lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return "running"
+    if (path / "result.json").exists():
+        return "finished"
+    return "failed" if (_read(path / "status.json") or {}).get("error") else "interrupted"
+
+
+class Folder:
+    """A run on disk. Reading it never disturbs the run."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        if not (self.path / "run.json").is_file():
+            raise ValueError(f"{path} is not a run folder: it has no run.json")
+        if (plan := _read(self.path / "run.json")) is None:
+            raise ValueError(f"{self.path / 'run.json'} is damaged")
+        self.plan = plan
+
+    @classmethod
+    def prepare(
+        cls, study: Study, settings: Settings, path: str | Path | None, asked: Settings
+    ) -> "Folder":
+        """Make the folder for these settings, or find it as an earlier run left it.
+
+        `asked` says how the run was asked for, so that the UI can ask again.
+        """
+        from importlib.metadata import version
+
+        plan = {"format": FORMAT, "study": study.name, "kind": study.kind, "settings": settings}
+        plan = plain(plan | {"rows": study.rows(settings), "jobs": study.jobs(settings)})
+        versions = {name: version(name) for name in LIBRARIES + study.libraries}
+        path = Path("runs", f"{study.name}-{digest(plan)[:6]}") if path is None else Path(path)
+        path.mkdir(parents=True, exist_ok=True)
+        if not (path / "run.json").exists():
+            if any(not p.match(".*") and p.name != "lock" for p in path.iterdir()):
+                raise ValueError(f"{path} holds other files: name a new or empty folder with --out")
+            with _locked(path):
+                if not (path / "run.json").exists():
+                    _write(path / "run.json", plan | {"versions": versions} | asked)
+        folder = cls(path)
+        old, new = (
+            p["settings"] | {"study": p["study"], "jobs": p["jobs"]} for p in (folder.plan, plan)
+        )
+        if changed := [key for key in {**new, **old} if old.get(key) != new.get(key)]:
+            key = "study" if "study" in changed else changed[0]
+            raise ValueError(
+                f"{path} holds a run with other settings ({key} was {old.get(key)!s:.50}, "
+                f"now {new.get(key)!s:.50}): name another folder with --out"
+            )
+        if folder.is_live():
+            raise ValueError(f"{path} is in use by a live run: see it with gengrad watch")
+        for name, was in folder.plan["versions"].items():
+            if versions.get(name) != was and folder.unfinished():
+                raise ValueError(
+                    f"{path} was begun with {name} {was}, not {versions.get(name)}, whose numbers "
+                    "may differ: name another folder with --out"
+                )
+        return folder
+
+    def file(self, job: int, suffix: str) -> Path:
+        return self.path / "jobs" / f"{job:04}.{suffix}"
+
+    def unfinished(self) -> list[int]:
+        """List the jobs whose output is missing or damaged."""
+
+        def whole(job: int) -> bool:
+            try:
+                with zipfile.ZipFile(self.file(job, "npz")) as archive:
+                    return archive.testzip() is None and archive.namelist()[-1:] == ["steps.npy"]
+            except Exception:  # zipfile has a different error for each kind of damage
+                return False
+
+        return [job for job in range(len(self.plan["jobs"])) if not whole(job)]
+
+    def data(self) -> Data:
+        """Gather the jobs' outputs, all but the weights, as data[name][row][seed].
+
+        Learning curves are cut to the shortest in their row.
+        """
+        found: dict[str, list[list[Array]]] = {}
+        for job, cells in enumerate(self.plan["jobs"]):
+            with np.load(self.file(job, "npz")) as outputs:
+                for name in (name for name in outputs if not name.startswith("weights")):
+                    rows = found.setdefault(name, [[] for _ in self.plan["rows"]])
+                    for (row, _), value in zip(cells, outputs[name], strict=True):
+                        rows[row].append(value)  # jobs take each row's seeds in order
+        for row in found["curve"] + found["steps"]:
+            row[:] = [curve[: min(map(len, row))] for curve in row]
+        return {name: [np.array(row) for row in rows] for name, rows in found.items()}
+
+    def result(self) -> dict[str, Any]:
+        if (result := _read(self.path / "result.json")) is not None:
+            return result
+        if (self.path / "result.json").exists():
+            raise ValueError(
+                f"{self.path / 'result.json'} is damaged: run the same command to rebuild it"
+            )
+        now = self.progress()
+        advice = "wait for it" if now.state == "running" else "run the same command to resume it"
+        raise ValueError(f"{self.path} has no result yet ({now.state} at {now.done:.0%}): {advice}")
+
+    def is_live(self) -> bool:
+        return self.state() == "running"
+
+    def status(self) -> dict[str, Any]:
+        return _read(self.path / "status.json") or {}
+
+    def state(self) -> str:
+        return state(self.path)
+
+    def progress(self) -> Progress:
+        state, status, jobs = self.state(), self.status(), self.plan["jobs"]
+        posts = [_read(self.file(job, "json")) or {"done": 0} for job in range(len(jobs))]
+        done = np.average([post["done"] for post in posts], weights=list(map(len, jobs)))
+        gained, left = done - status.get("done", 1), None
+        if state == "running" and gained > 0:
+            left = (time.time() - status["started"]) * (1 - done) / gained
+        return Progress(
+            state, 1.0 if state == "finished" else done, left, status.get("error"), posts
+        )
+
+    def stop(self) -> None:
+        """Ask a live run to stop. Its finished jobs are kept."""
+        if self.is_live() and (status := self.status()):
+            if status["host"] != os.uname().nodename:
+                raise ValueError(f"this run is on {status['host']}: stop it there")
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(status["pid"], signal.SIGINT)
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    with (path / "lock").open("a") as lock:
+        for _ in range(20):  # a viewer takes the lock for an instant to see whether it is free
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            time.sleep(0.01)
+        else:
+            raise ValueError(f"{path} is in use by a live run: see it with gengrad watch")
+        yield
+
+
+def _start_worker(parent: int, log: Path) -> None:
+    """Send a worker's output to the log, and end the worker if the run is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with log.open("ab") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+
+    def follow_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=follow_parent, daemon=True).start()
+
+
+def _post(path: Path, progress: dict[str, Any]) -> None:
+    with contextlib.suppress(OSError):  # progress is a courtesy, and never worth a job
+        _write(path, progress, durable=False)
+
+
+def _work(study: Study, settings: Settings, job: Job) -> tuple[Outputs, Job] | str:
+    """Do one job, in a worker. Return its outputs and final progress, or a traceback."""
+    try:
+        import torch
+        from threadpoolctl import threadpool_limits
+
+        torch.set_num_threads(1)
+        torch.set_flush_denormal(True)  # Adam's moments for dead units decay into slow denormals
+        with threadpool_limits(1):
+            return study.work(settings, job), job
+    except (Exception, SystemExit):
+        return traceback.format_exc()
+
+
+@contextlib.contextmanager
+def _processes(workers: int, log: Path) -> Iterator[futures.Executor]:
+    # Unlike multiprocessing, loky sends lambdas, and never reruns the user's main script.
+    from loky import ProcessPoolExecutor
+
+    env = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1")
+    # glibc would hand each large array back to the system, and fault it in again at the next step.
+    env |= {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+    pool = ProcessPoolExecutor(
+        workers, initializer=_start_worker, initargs=(os.getpid(), log), env=env
+    )
+    try:
+        yield pool
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def run(
+    study: Study,
+    folder: Folder,
+    workers: int | None = None,
+    executor: futures.Executor | None = None,
+    waiting: Callable[[], None] = lambda: None,
+) -> dict[str, Any]:
+    """Do the jobs that `folder` lacks and return the result, calling `waiting` now and then."""
+    from loky import cpu_count
+
+    plan, settings = folder.plan, folder.plan["settings"]
+    todo = folder.unfinished()
+    if not todo and (result := _read(folder.path / "result.json")):
+        return result
+    with _locked(folder.path), contextlib.ExitStack() as stack:
+        (folder.path / "jobs").mkdir(exist_ok=True)
+        stale = [folder.file(job, "json") for job in todo]
+        for path in *stale, *folder.path.rglob(".*.tmp"), folder.path / "result.json":
+            path.unlink(missing_ok=True)
+        status = {"pid": os.getpid(), "host": os.uname().nodename, "started": time.time()}
+        status["done"] = folder.progress().done
+        _write(folder.path / "status.json", status)
+        if executor is None and todo:
+            workers = min(workers or cpu_count(), len(todo))
+            executor = stack.enter_context(_processes(workers, folder.path.resolve() / "log"))
+        running: dict[futures.Future[Any], int] = {}
+        stack.callback(lambda: [future.cancel() for future in running])
+        error = None
+        while running or (todo and not error):
+            while executor and todo and not error and len(running) < (workers or math.inf):
+                post = partial(_post, folder.file(todo[0], "json").resolve())
+                job = Job(plan["jobs"][todo[0]], settings["seed"], post)
+                running[executor.submit(_work, study, settings, job)] = todo.pop(0)
+            for future in futures.wait(running, 0.25, futures.FIRST_COMPLETED).done:
+                if failure := _save(folder, running.pop(future), future):
+                    error = error or failure
+                    _post(folder.path / "status.json", status | {"error": error})
+            waiting()
+        if error:
+            raise RunError(error)
+        result = {"study": study.name, "kind": study.kind, "settings": settings}
+        _write(folder.path / "result.json", result | study.summarise(settings, folder.data()))
+    return folder.result()
+
+
+def _save(folder: Folder, index: int, future: futures.Future[Any]) -> str | None:
+    """Write a finished job's outputs, or return what went wrong."""
+    kept = "Finished jobs are kept, and the same command resumes."
+    try:
+        outcome = future.result()
+    except futures.BrokenExecutor:
+        return f"A worker died in job {index}: it crashed, was killed or ran out of memory. {kept}"
+    except Exception as error:
+        return f"Job {index} could not be run: {error}. {kept}"
+    if isinstance(outcome, str):
+        return f"{outcome}Job {index} failed. {kept}"
+    outputs, job = outcome
+    job.post = lambda progress: _post(folder.file(index, "json"), progress)
+    job.tick(1)
+    curve = np.reshape(job.curve, (len(job.steps), len(job.rows))).T
+    try:
+        with replacing(folder.file(index, "npz")) as file:
+            steps = np.tile(job.steps, (len(job.rows), 1))
+            np.savez(file, allow_pickle=False, **outputs, curve=curve, steps=steps)
+    except OSError as error:
+        return f"Cannot write {error.filename}: {error.strerror}. {kept}"
+    return None

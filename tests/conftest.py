@@ -1,0 +1,42 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+ROOT = Path(__file__).parent.parent
+GENGRAD = [sys.executable, "-P", "-c", "import gengrad; gengrad.main()"]
+QUICK = ["run", "hue", "--values", "0", "60", "120", "--seeds", "2", "--steps", "300"]
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def published():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the published data sets are not beside this checkout")
+    return folder
+
+
+def cli(*words, **options):
+    return subprocess.run(
+        [*GENGRAD, *map(str, words)], capture_output=True, text=True, timeout=300, **options
+    )
+
+
+@pytest.fixture(scope="session")
+def hue(tmp_path_factory):
+    """A small finished hue study, on hues that no default uses."""
+    import gengrad
+
+    out = tmp_path_factory.mktemp("hue")
+    return gengrad.run(
+        "hue", values=[130, 160, 190, 220, 250], seeds=3, seed=7, steps=2000, out=out
+    )

@@ -1,0 +1,156 @@
+import copy
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from gengrad import agents, envs
+from gengrad.agents import DQN, Config, Replay, Tabular, train
+
+
+class Shapes(envs.Batch):
+    def __init__(self, count, shape, actions):
+        self.observation, self.actions = np.zeros((count, 1, *shape), np.float32), actions
+
+
+class Flatten(nn.Module):
+    def forward(self, x):
+        return x.permute(0, 2, 3, 1).flatten(1)
+
+
+def plain_network(agent, index):
+    """One agent's network, rebuilt from torch.nn's layers."""
+    modules, conv = [], agent.config.conv
+    for i, layer in enumerate(w[index].clone() for w in agent.online.layers):
+        if i < len(conv):
+            channels, size, stride = conv[i]
+            weight = layer[:-1].view(size, size, -1, channels).permute(3, 2, 0, 1)
+            module = nn.Conv2d(weight.shape[1], channels, size, stride)
+        else:
+            weight, module = layer[:-1].T, nn.Linear(len(layer) - 1, layer.shape[1])
+        module.weight.data, module.bias.data = weight.contiguous(), layer[-1]
+        modules += [module, nn.ReLU(), *[Flatten()] * (i == len(conv) - 1)]
+    return nn.Sequential(*modules[:-1])
+
+
+@pytest.mark.parametrize("double", [False, True])
+@pytest.mark.parametrize("conv", [(), ((4, 3, 2), (5, 2, 1))])
+@pytest.mark.parametrize("oracle", [False, True])
+def test_updates_match_a_plain_one_agent_dqn(double, conv, oracle):
+    rng, shape = np.random.default_rng(0), (9, 11, 3) if conv else (5,)
+    k = np.array([[1, 0.2, 0], [0.5, 1, 0.1], [0, 0.7, 1]], np.float32)
+    config = Config(
+        steps=9, hidden=(8, 7), conv=conv, double=double, target_every=2, target_share=0.5
+    )
+    ours = DQN(Shapes(2, shape, 3), config, rng.spawn(2), k if oracle else None)
+    net = plain_network(ours, 1)
+    target, optimiser = copy.deepcopy(net), torch.optim.Adam(net.parameters(), 0.02)
+    for t in range(1, 9):
+        before, after = rng.standard_normal((2, 2, 16, *shape), np.float32)
+        reward, discount = (
+            3 * rng.standard_normal((2, 16), np.float32),
+            np.float32(0.9) * (rng.random((2, 16)) < 0.8),
+        )
+        sample = before, rng.integers(3, size=(2, 16)), reward, discount, after
+        ours.update(sample, 0.02)
+        s, a, r, gamma, s2 = (torch.from_numpy(x[1]) for x in sample)
+        s, s2 = (x.permute(0, 3, 1, 2) if conv else x for x in (s, s2))
+        with torch.no_grad():
+            y = r + gamma * target(s2)[range(16), (net if double else target)(s2).argmax(1)]
+        q = net(s)
+        if oracle:
+            loss = nn.functional.huber_loss(
+                q, (q + torch.from_numpy(k)[a] * (y[:, None] - q)).detach()
+            )
+        else:
+            loss = nn.functional.huber_loss(q[range(16), a], y) / 3
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        for slow, fast in zip(target.parameters(), net.parameters()):
+            slow.data += 0.5 * (fast.data - slow.data) * (t % 2 == 0)
+    for found, wanted in zip(plain_network(ours, 1).parameters(), net.parameters()):
+        torch.testing.assert_close(found, wanted, atol=2e-4, rtol=0)
+
+
+def test_k_scales_the_error_inside_the_huber_function():
+    error = agents.oracle_error(
+        torch.zeros(1, 3), torch.tensor([10.0]), torch.tensor([[1, 0.2, 0.05]])
+    )
+    # Weighting the loss by K would give -1, -0.2 and -0.05.
+    assert (3 * agents.huber_gradient(error)).tolist() == [pytest.approx([-1, -1, -0.5])]
+
+
+def test_the_tabular_oracle_rule_by_hand():
+    batch = envs.Tables(envs.room(4, ((envs.colour(0),),)), [0], 1, np.random.default_rng(0))
+    agent = Tabular(
+        batch, Config(steps=1, gamma=0.5), np.array([[1, 0.5, 0], [0.25, 1, 0.1], [0, 0, 1]])
+    )
+    agent.weights[0, :2] = [[1, 2, 3], [0, 8, 4]]
+    agent.remember(envs.Step(*(np.array([[x]]) for x in (0, 1, 1.0, 1, False, True))))  # a time-out
+    agent.learn(0.5, None)  # y = 1 + 0.5 * 8 = 5
+    assert agent.weights[0, 0].tolist() == pytest.approx([1.5, 3.5, 3.1])
+    agent.remember(envs.Step(*(np.array([[x]]) for x in (0, 2, 1.0, 1, True, True))))  # an ending
+    agent.learn(1, None)
+    assert agent.weights[0, 0].tolist() == pytest.approx([1.5, 3.5, 1])
+
+
+@pytest.mark.parametrize("k", [np.eye(2), np.eye(3) * 2, -np.eye(3), np.full((3, 3), np.nan)])
+def test_a_bad_k_is_refused(k):
+    with pytest.raises(ValueError, match="K must"):
+        agents.check_similarity(k, 1, 3)
+
+
+def test_tabular_learning_reaches_value_iteration_through_time_outs():
+    rng, states = np.random.default_rng(0), np.arange(12)
+    successor, reward, terminal = (
+        rng.integers(12, size=(12, 3)),
+        rng.random((12, 3)),
+        rng.random((12, 3)) < 0.2,
+    )
+    table = envs.Table(successor, reward, terminal, states, states[None], states, limit=3)
+    q = np.zeros((12, 3))
+    for _ in range(200):
+        q = reward + 0.8 * ~terminal * q.max(1)[successor]
+    batch = envs.Tables(table, [0, 0], 1, rng)
+    agent = Tabular(batch, Config(steps=6000, gamma=0.8, rate=1, epsilon=1))
+    list(train(agent, batch, rng))
+    np.testing.assert_allclose(agent.weights, [q, q], atol=1e-4)
+
+
+def test_no_agents_data_reaches_anothers_weights():
+    def trained(lengths):
+        rng = np.random.default_rng(0)
+        batch = envs.CartPoles(np.array(lengths), 2, rng)
+        agent = DQN(
+            batch,
+            Config(steps=150, warmup=20, lookahead=3, standardise=True, double=True),
+            rng.spawn(3),
+        )
+        list(train(agent, batch, rng))
+        return agent.weights
+
+    first, second = trained([0.5, 0.5, 0.5]), trained([0.5, 2.0, 0.5])
+    assert [torch.equal(a, b) for a, b in zip(first, second)] == [True, False, True]
+    assert not any(torch.equal(a, b) for a, b in itertools.combinations(first, 2))
+
+
+def test_replay_sums_rewards_within_an_episode_and_bootstraps_only_time_outs():
+    replay = Replay(np.zeros((1, 1)), Config(steps=99, replay=6, gamma=0.5, lookahead=2))
+    endings = {2: (True, True), 5: (False, True)}
+    for t in range(7):  # the last overwrites the first
+        replay.add(
+            envs.Step(
+                *(
+                    np.array([[x]])
+                    for x in (t, 0, t + 1.0, t + 0.5, *endings.get(t, (False, False)))
+                )
+            )
+        )
+    before, _, reward, discount, after = (column[0].tolist() for column in replay.columns())
+    assert before == [6, 1, 2, 3, 4, 5]
+    assert reward == [7, 3.5, 3, 6.5, 8, 6]
+    assert discount == [0.5, 0, 0, 0.25, 0.25, 0.5]
+    assert after == [6.5, 2.5, 2.5, 4.5, 5.5, 5.5]

@@ -1,0 +1,121 @@
+import csv
+import doctest
+import importlib
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from conftest import QUICK, ROOT, cli
+
+import gengrad
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("*.py")))
+def test_doctests(name):
+    module = importlib.import_module(name if name == "gengrad" else f"gengrad.{name}")
+    assert doctest.testmod(module).failed == 0
+
+
+def test_with_no_terminal_a_run_prints_text_and_is_then_listed():
+    done = cli(*QUICK, "--ascii")
+    assert done.returncode == 0 and done.stdout.isascii() and "\x1b" not in done.stdout
+    assert "trained (down)" in done.stdout and "Running hue" in done.stderr
+    assert "finished" in cli().stdout and cli().stdout == cli("list").stdout
+    assert "trained (down)" in cli("watch").stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("run hew", "no study 'hew'"),
+        ("run hue --values 0", "at least 2 stimuli"),
+        ("run hue --values 0 15 15.0", "twice"),
+        ("run hue --values 0 360", "same colour"),
+        ("run hue --values red 15", "must be a number"),
+        ("run hue --seeds 0", "seeds must be from 1"),
+        ("run hue --size 100", "size must be from 4 to 12"),
+        ("run hue --env CartPole-v1", "no setting env"),
+        ("run hue --device cuda:99", "no device cuda:99"),
+        ("run hue --learner nothing=1", "nothing"),
+        ("run hue --save x.txt", "must end in"),
+        ("run pole-length --agent tabular", "dqn or ppo"),
+        ("run missing.py", "No such file"),
+        ("report nowhere", "not a run folder"),
+        ("fit nowhere.csv", "No such file"),
+        ("frobnicate", "invalid choice"),
+    ],
+)
+def test_bad_usage_gets_one_line_and_status_2(words, cause):
+    done = cli(*words.split())
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert cause in done.stderr and not Path("runs").exists()
+
+
+def test_a_saved_table_reads_back_and_viewing_never_imports_torch(hue):
+    code = "import gengrad, atexit, sys; atexit.register(lambda: print('torch' in sys.modules, file=sys.stderr)); gengrad.main()"
+    for words in ["report", hue.folder, "--save", "hue.csv"], ["fit", "hue.csv", "--json"]:
+        done = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
+        assert done.stderr == "False\n"
+    again = json.loads(done.stdout)
+    assert again["returns"] == hue["returns"] and again["beta"] == pytest.approx(hue.beta)
+
+
+def test_reports_overlay_and_predict(hue):
+    assert "2: beta" in cli("report", hue.folder, hue.folder).stdout
+    found = json.loads(
+        cli("report", hue.folder, "--json", "--predict", 130, 140, "--share", 0.5).stdout
+    )
+    assert found["predicted"]["g"] > 0.9 and found["tolerance"]["share"] == 0.5
+
+
+def test_labels_stay_text_everywhere():
+    labels = ["[red]x[/]", "\x1b[2Jboo", "=1+1", "<b>&$x^$", "\u65e5\u672c", "@A1"]
+    x = np.arange(6)
+    with open("m.csv", "w", encoding="utf-8") as file:
+        rows = np.exp(-abs(x[:, None] - x) / 2)
+        csv.writer(file).writerows(
+            [["", *labels], *([name, *row] for name, row in zip(labels, rows))]
+        )
+    shown = cli("fit", "m.csv", "--all", "--save", "m.svg").stdout
+    assert "[red]x[/]" in shown and "\x1b" not in shown
+    assert "<b>&$x^$" in {node.text for node in ElementTree.parse("m.svg").iter()}
+    assert cli("fit", "m.csv", "--all", "--log", "--ascii", "--save", "out.csv").stdout.isascii()
+    with open("out.csv", encoding="utf-8") as file:
+        assert {"'=1+1", "'@A1"} <= {row[0] for row in csv.reader(file)}
+
+
+@pytest.mark.parametrize(("name", "start"), [("a.png", b"\x89PNG"), ("a.pdf", b"%PDF")])
+def test_figures(hue, name, start):
+    hue.save(name)
+    assert Path(name).read_bytes().startswith(start)
+
+
+def test_the_wheel_runs_beside_a_users_own_modules():
+    subprocess.run(
+        [sys.executable, "-m", "build", "--no-isolation", "--outdir", ".", ROOT],
+        check=True,
+        capture_output=True,
+    )
+    with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
+        assert {name.split("/")[0] for name in wheel.namelist()} == {
+            "gengrad",
+            f"gengrad-{gengrad.__version__}.dist-info",
+        }
+        wheel.extractall("site")
+    for path in ROOT.glob("*.py"):
+        if path.stem != "gengrad":
+            Path(path.name).write_text("raise SystemExit('the wrong module')")
+    code = "import gengrad; print(gengrad.__file__, gengrad.run('hue', values=[0, 9], seeds=1, steps=50).returns.shape)"
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        env=os.environ | {"PYTHONPATH": "site"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout.endswith("site/gengrad/__init__.py (1, 2, 2)\n"), done.stderr

@@ -1,0 +1,171 @@
+import contextlib
+import json
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import GENGRAD, QUICK, ROOT, cli
+
+import gengrad
+from gengrad import sweep
+
+LONGER = [
+    "run",
+    "hue",
+    "--values",
+    "0",
+    "60",
+    "120",
+    "--seeds",
+    "9",
+    "--steps",
+    "500",
+    "--out",
+    "run",
+    "--json",
+]
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    return json.loads(cli(*LONGER, "--workers", 1, cwd=tmp_path_factory.mktemp("unbroken")).stdout)
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+def session(leader):
+    """The living processes that a run started, with their command lines."""
+    lines = subprocess.run(
+        ["ps", "-eww", "-o", "pgid=,pid=,stat=,args="], capture_output=True, text=True
+    ).stdout
+    rows = [line.split(None, 3) for line in lines.splitlines()]
+    return {
+        int(pid): args
+        for group, pid, state, args in rows
+        if int(group) == leader and state[0] != "Z"
+    }
+
+
+def start():
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([*GENGRAD, *LONGER, "--workers", "1"], start_new_session=True, **pipes)
+
+
+@pytest.mark.parametrize(("victim", "status"), [("ctrl+c", 130), ("run", -9), ("worker", 1)])
+def test_a_broken_run_resumes_to_the_same_numbers(unbroken, victim, status):
+    run = start()
+    first = wait_for(lambda: list(Path("run").glob("jobs/*.npz")))[0]
+    written = first.stat().st_mtime_ns
+    if victim == "ctrl+c":
+        os.killpg(run.pid, signal.SIGINT)
+    else:
+        workers = [pid for pid, args in session(run.pid).items() if "LokyProcess" in args]
+        os.kill(run.pid if victim == "run" else workers[0], signal.SIGKILL)
+    error = run.communicate(timeout=30)[1]
+    assert run.returncode == status and "Traceback" not in error
+    assert ("worker died" in error) == (victim == "worker")
+    wait_for(lambda: not session(run.pid), 10)
+    assert sweep.state(Path("run")) == ("failed" if victim == "worker" else "interrupted")
+    assert "resume" in cli("report", "run").stderr
+    assert json.loads(cli(*LONGER, "--workers", 2).stdout) == unbroken
+    assert first.stat().st_mtime_ns == written
+
+
+def test_a_live_folder_is_refused_and_can_be_stopped():
+    run = start()
+    wait_for(lambda: Path("run/status.json").exists())
+    run.send_signal(signal.SIGSTOP)
+    second = cli(*LONGER)
+    run.send_signal(signal.SIGCONT)
+    assert second.returncode == 2 and "live run" in second.stderr
+    sweep.Folder("run").stop()
+    run.communicate(timeout=30)
+    assert run.returncode == 130
+
+
+def test_a_full_disk_and_damaged_files_lose_nothing(unbroken):
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+
+    full = cli(*LONGER, preexec_fn=small_disk)
+    assert full.returncode == 1 and "Cannot write" in full.stderr and "Traceback" not in full.stderr
+    assert not list(Path("run").rglob("*.tmp"))
+    assert json.loads(cli(*LONGER).stdout) == unbroken
+    for name in "result.json", "jobs/0001.npz":
+        os.truncate(Path("run", name), 500)
+    assert "damaged" in cli("report", "run").stderr
+    assert json.loads(cli(*LONGER).stdout) == unbroken
+
+
+def test_other_settings_versions_and_files_are_never_mixed_in():
+    assert cli(*QUICK, "--out", "run").returncode == 0
+    before = Path("run/result.json").read_bytes()
+    other = cli(*QUICK, "--out", "run", "--size", 5)
+    assert other.returncode == 2 and "size was 6, now 5" in other.stderr
+    assert Path("run/result.json").read_bytes() == before
+    plan = sweep.Folder("run").plan
+    sweep._write(Path("run/run.json"), plan | {"versions": plan["versions"] | {"torch": "1.0"}})
+    Path("run/jobs/0000.npz").unlink()
+    assert "begun with torch 1.0" in cli(*QUICK, "--out", "run").stderr
+    assert "holds other files" in cli(*QUICK, "--out", ".").stderr
+
+
+def test_the_folder_holds_weights_that_give_the_reported_scores(hue):
+    from gengrad import envs
+
+    plan = sweep.Folder(hue.folder).plan
+    assert plan["format"] == 1 and plan["versions"]["numpy"] == np.__version__
+    table = envs.room(6, tuple((envs.colour(value),) for value in hue.stimuli))
+    x, (row, seed) = table.inputs.reshape(-1, 147), plan["jobs"][0][2]
+    with np.load(Path(hue.folder, "jobs/0000.npz")) as saved:
+        for i in range(3):
+            x = (x.clip(0) if i else x) @ saved[f"weights.{i}"][2, :-1] + saved[f"weights.{i}"][
+                2, -1
+            ]
+    np.testing.assert_allclose(
+        table.returns(x.argmax(1)[None])[0], hue.returns[seed, row], atol=0.01
+    )
+
+
+def test_a_folder_of_format_1_opens_whole():
+    shutil.copytree(ROOT / "tests" / "format1", "old")
+    result, folder = gengrad.load("old"), sweep.Folder("old")
+    assert result.stimuli == [0, 30, 60, 90, 120] and result.returns.shape == (2, 5, 5)
+    np.testing.assert_equal(np.swapaxes(folder.data()["returns"], 0, 1), result.returns)
+    assert not folder.unfinished() and folder.progress().jobs[0]["done"] == 1
+    assert "Latent map" in cli("report", "old", "--all").stdout
+
+
+def test_a_newer_format_is_named():
+    Path("run.json").write_text('{"format": 2}')
+    with pytest.raises(ValueError, match="newer format 2"):
+        gengrad.load(".")
+
+
+def test_a_mangled_folder_gives_the_right_result_or_one_line(hue):
+    rng = np.random.default_rng(0)
+    shutil.copytree(hue.folder, "run")
+    for path in list(Path("run").rglob("*.json")) * 25:
+        whole = path.read_bytes()
+        at = rng.integers(len(whole))
+        path.write_bytes(
+            whole[:at]
+            + rng.choice([b"7", b"\xff", b'"', b"]"])
+            + whole[at + rng.choice([1, 9999]) :]
+        )
+        with contextlib.suppress(ValueError):
+            assert gengrad.load("run") | {"folder": hue.folder} == hue
+            assert sweep.Folder("run").progress().state == "finished"
+        path.write_bytes(whole)
