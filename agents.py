@@ -3,7 +3,10 @@
     td_target       the value that a transition teaches
     oracle_error    that lesson spread over all actions, by their similarity K to the one taken
     Tabular, DQN    the two learners
+    Replay, Frames  what they remember, with each frame of a video kept once
     train           the one training loop
+    discover        K estimated from an agent's own transitions
+    g_score         how far a network already moves alike actions together
 
 Every array starts with the axes (agents, batch). One agent is a population of one, and plain
 Q-learning is the oracle update with K = identity.
@@ -18,11 +21,13 @@ Q-learning is the oracle update with K = identity.
 True
 """
 
+import copy
+import dataclasses
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -31,11 +36,16 @@ from torch import Tensor
 from torch.nn import functional
 from torch.optim.adam import adam
 
-from gengrad.envs import Array, Batch, Step, Tables
+from gengrad.envs import Array, Batch, Step, centre_pixels
 
-__all__ = ["DQN", "Config", "Tabular", "oracle_error", "td_target", "train"]
+__all__ = [
+    "DQN", "Config", "Frames", "Replay", "Tabular", "discover", "g_score", "oracle_error",
+    "td_target", "train",
+]  # fmt: skip
 
 Values = TypeVar("Values", Array, Tensor)
+# Draws observations, and a loss on the last hidden layer's activity (agents, items, units) for them.
+Auxiliary = Callable[[Generator], tuple[Array, Callable[[Tensor], Tensor]]]
 
 
 @dataclass(frozen=True)
@@ -51,6 +61,8 @@ class Config:
     explore_for: float = 2500  # ... by a factor of e in this many steps
     hold: float = 1  # the mean number of steps for which an exploring action is repeated
     warmup: int = 0  # random steps before the first update
+    learn_every: int = 1  # steps between updates
+    discover: bool = False  # estimate K from experience, again whenever that has grown by half
     # The rest is for DQN alone.
     hidden: Sequence[int] = (64, 64)
     conv: Sequence[Sequence[int]] = ()  # (channels, kernel, stride) of each convolution
@@ -66,6 +78,7 @@ class Config:
 
     def __post_init__(self) -> None:
         counts = self.copies, self.batch, self.replay, self.lookahead, self.target_every
+        counts += (self.learn_every,)
         if not all(isinstance(n, int) and n > 0 for n in (*counts, *self.hidden)):
             raise ValueError("the learner's counts and sizes must be whole numbers above 0")
         if not (0 <= self.gamma <= 1 and 0 <= self.epsilon <= 1 and 0 < self.target_share <= 1):
@@ -128,16 +141,32 @@ def check_similarity(similarity: Array | None, agents: int, actions: int) -> Arr
     return np.broadcast_to(k, (agents, actions, actions)).astype(np.float32, order="C")
 
 
+class Course:
+    """How far training has come, and what each copy of the task is exploring."""
+
+    KEPT = "steps", "coin", "random", "history"  # what a checkpoint holds: see sweep.Job.keep
+
+    def __init__(self, batch: Batch, config: Config) -> None:
+        self.steps, self.coin, self.random = 0, np.zeros(batch.shape), np.zeros(batch.shape, int)
+        whole = dataclasses.replace(
+            config, lookahead=1, replay=20_000 * batch.shape[1], device="cpu"
+        )
+        self.history = Replay(batch.observation, whole) if config.discover else None
+
+
 class Tabular:
     """A Q-value for each distinct observation and action, updated as each transition arrives."""
 
-    def __init__(self, batch: Tables, config: Config, similarity: Array | None = None) -> None:
+    KEPT = "course", "weights", "similarity"
+
+    def __init__(self, batch: Batch, config: Config, similarity: Array | None = None) -> None:
         agents, copies = batch.shape
         if copies != 1:
             raise ValueError("a tabular agent learns from one copy of its task")
         self.config, self.agent = config, np.arange(agents)[:, None]
+        self.course = Course(batch, config)
         self.similarity = check_similarity(similarity, agents, batch.actions)
-        self.weights = np.zeros((agents, len(batch.table.frames), batch.actions), np.float32)
+        self.weights = np.zeros((agents, batch.observations, batch.actions), np.float32)
 
     def values(self, observation: Array) -> Array:
         return _rows(self.weights, observation)
@@ -159,11 +188,54 @@ class Tabular:
         self.weights[self.agent, step.before] = q + rate * error
 
 
-def _rows(tables: Array, index: Array) -> Array:
+def _rows(tables: Any, index: Array) -> Any:
     """Return tables[agent, index[agent, i]], several times faster than indexing does."""
     agents, rows = tables.shape[:2]
+    if isinstance(tables, Tensor):
+        return tables[torch.arange(agents)[:, None], index]
     first = np.arange(0, agents * rows, rows)[:, None]
     return tables.reshape(agents * rows, *tables.shape[2:]).take(first + index, axis=0)
+
+
+def send(array: Any, device: str) -> Tensor:
+    """Return a tensor on the device, in single precision if it holds floats."""
+    if isinstance(array, np.ndarray):
+        array = torch.from_numpy(array.astype(np.float32) if array.dtype == float else array)
+    return array if device == "cpu" else array.to(device)
+
+
+def inputs(observation: Any, frames: Any, device: str) -> Tensor:
+    """Return what a network is shown. Where there are `frames`, an observation numbers one of
+    them, or several that are then stacked as channels. Bytes of colour are centred."""
+    x = send(observation, device)
+    if frames is not None:
+        x = frames.index_select(0, x.flatten()).unflatten(0, x.shape)
+        x = x.movedim(2, -2).flatten(-2) if observation.ndim == 3 else x
+    return centre_pixels(x.float()) if x.dtype == torch.uint8 else x
+
+
+class Adam:
+    """torch's fused Adam step, without the second that its optimiser classes take to import."""
+
+    KEPT = "weights", "first", "second", "clocks"
+
+    def __init__(self, weights: Sequence[Tensor]) -> None:
+        self.weights, self.clocks = list(weights), [w.new_zeros(()) for w in weights]
+        self.first, self.second = ([torch.zeros_like(w) for w in weights] for _ in range(2))
+
+    def step(self, gradients: Sequence[Tensor], rate: float) -> None:
+        adam(
+            self.weights, list(gradients), self.first, self.second, [], self.clocks,
+            fused=True, amsgrad=False, maximize=False,
+            lr=rate, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0.0,
+        )  # fmt: skip
+
+    def descend(self, loss: Tensor, rate: float) -> None:
+        if loss.isnan():
+            raise FloatingPointError("training diverged to NaN: lower the rate")
+        gradients = torch.autograd.grad(loss, self.weights, materialize_grads=True)
+        with torch.no_grad():  # the fused step reads memory in order, whatever the strides
+            self.step([gradient.contiguous() for gradient in gradients], rate)
 
 
 def _matmul(a: Tensor, b: Tensor, out: Tensor, transpose_b: bool = False) -> None:
@@ -180,6 +252,8 @@ class Weights:
     An optimiser step or a target copy is then one pass over one tensor. A layer is
     (agents, inputs + 1, outputs): its last row is the bias.
     """
+
+    KEPT = ("flat",)
 
     def __init__(self, agents: int, shapes: Sequence[tuple[int, int]], device: str) -> None:
         sizes = [(inputs + 1) * outputs for inputs, outputs in shapes]
@@ -235,18 +309,25 @@ class Network:
         for x, *layers in zip(images.permute(0, 1, 4, 2, 3), *self.kernels):
             for layer, (channels, size, stride) in zip(layers, self.conv):
                 kernel = layer[:-1].view(size, size, -1, channels).permute(3, 2, 0, 1)
+                # With the channels last in memory, the backward pass is three times as fast.
+                x, kernel = (y.contiguous(memory_format=torch.channels_last) for y in (x, kernel))
                 x = functional.conv2d(x, kernel, layer[-1], stride).relu_()
             features.append(x.permute(0, 2, 3, 1).flatten(1))
         return torch.stack(features)
 
-    def backward(self, weights: Weights, slope: Tensor, gradient: Weights) -> None:
-        """Write dL/dweights into `gradient`, given slope = dL/dQ for the last forward pass."""
+    def backward(
+        self, weights: Weights, slope: Tensor, gradient: Weights, hidden: Tensor | None = None
+    ) -> None:
+        """Write dL/dweights into `gradient`, given slope = dL/dQ for the last forward pass, and
+        perhaps the slope of another loss with respect to the last `hidden` layer."""
         (padded, activity, slopes), first = self.latest, len(self.conv)
         slopes[-1].copy_(slope.mT)
         for i in reversed(range(len(activity) - 1)):
             _matmul(padded[i], slopes[i + 1], gradient.layers[first + i], transpose_b=True)
             if i or first:
                 _matmul(weights.layers[first + i][:, :-1], slopes[i + 1], slopes[i])
+                if hidden is not None and i == len(activity) - 2:
+                    slopes[i] += hidden.mT
                 slopes[i] *= activity[i].sign_()  # ReLU passes the slope where it was active
         if first:
             found = torch.autograd.grad(self.features, self.kernels, slopes[0].mT)
@@ -255,40 +336,44 @@ class Network:
 
 
 class Replay:
-    """Each agent's latest transitions, with rewards summed over `lookahead` steps."""
+    """Each agent's latest transitions, with rewards summed over `lookahead` steps.
 
-    def __init__(self, observation: Array, config: Config) -> None:
+    They lie on the learner's device: in tensors, or on a CPU in numpy's quicker arrays.
+    """
+
+    KEPT = "before", "action", "reward", "discount", "after", "age", "count"
+
+    def __init__(self, observation: Array, config: Config, action: Array | None = None) -> None:
         agents, self.copies = observation.shape[:2]
         self.slots = max(min(config.replay // self.copies, config.steps), config.lookahead)
         self.config, self.count = config, 0
-        shape = agents, self.slots, self.copies
-        self.before = np.zeros(shape + observation.shape[2:], observation.dtype)
-        self.after = np.zeros_like(self.before)
-        self.action = np.zeros(shape, int)
-        self.reward, self.discount = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
         self.age = np.zeros(observation.shape[:2], int)
+        number, action = self.age.astype(np.float32), self.age if action is None else action
+        self.before, self.action, self.reward, self.discount, self.after = (
+            self.place(np.zeros((agents, self.slots, *like.shape[1:]), like.dtype))
+            for like in (observation, action, number, number, observation)
+        )
+
+    def place(self, array: Array) -> Any:
+        return array if self.config.device == "cpu" else send(array, self.config.device)
 
     def add(self, step: Step) -> None:
         now = self.count % self.slots
-        reward = self.config.reward_scale * step.reward
-        discount = self.config.gamma * ~step.terminated
-        self.before[:, now], self.after[:, now] = step.before, step.after
-        self.action[:, now] = step.action
-        self.reward[:, now], self.discount[:, now] = reward, discount
+        reward = self.place(self.config.reward_scale * step.reward)
+        discount, after = self.place(self.config.gamma * ~step.terminated), self.place(step.after)
+        self.before[:, now], self.action[:, now] = self.place(step.before), self.place(step.action)
+        self.reward[:, now], self.discount[:, now], self.after[:, now] = reward, discount, after
         self.count += 1
         if self.config.lookahead > 1:  # extend the same episode's latest transitions by this step
-            agent, back, copy = np.nonzero(self.age[:, None] > self._back)
-            at = agent, now - 1 - back, copy
-            self.reward[at] += self.discount[at] * reward[agent, copy]
-            self.discount[at] *= discount[agent, copy]
-            self.after[at] = step.after[agent, copy]
+            backs = np.arange(self.config.lookahead - 1)[:, None]
+            agent, back, lane = np.nonzero(self.age[:, None] > backs)
+            at = agent, now - 1 - back, lane
+            self.reward[at] += self.discount[at] * reward[agent, lane]
+            self.discount[at] *= discount[agent, lane]
+            self.after[at] = after[agent, lane]
             self.age = (self.age + 1) * ~step.ended
 
-    @property
-    def _back(self) -> Array:
-        return np.arange(self.config.lookahead - 1)[:, None]
-
-    def columns(self) -> list[Array]:
+    def columns(self) -> list[Any]:
         """Return before, action, reward, discount and after, each as (agents, capacity, ...)."""
         columns = self.before, self.action, self.reward, self.discount, self.after
         return [c.reshape(len(c), -1, *c.shape[3:]) for c in columns]
@@ -296,13 +381,46 @@ class Replay:
     def __len__(self) -> int:
         return min(self.count, self.slots) * self.copies
 
-    def sample(self, rng: Generator) -> list[Array]:
+    def sample(self, rng: Generator) -> list[Any]:
         index = rng.integers(len(self), size=(len(self.action), self.config.batch))
         return [_rows(column, index) for column in self.columns()]
 
 
+class Frames(Batch):
+    """A batch of videos, seen `depth` frames at a time. Each frame is kept once, as bytes on the
+    device, for at least `steps` steps; an observation is the numbers of its frames."""
+
+    KEPT = "batch", "frames", "count", "observation"
+
+    def __init__(self, batch: Batch, depth: int, steps: int, device: str) -> None:
+        self.batch, self.depth, self.device, self.count = batch, depth, device, 0
+        self.shape, self.actions = batch.shape, batch.actions
+        # Each new episode takes a frame more, so this holds for episodes of 20 steps or longer.
+        size = math.prod(self.shape) * (steps + steps // 20 + 2 * depth + 2)
+        self.frames = send(np.zeros((size, *batch.observation.shape[2:]), np.uint8), device)
+        self.observation = self.store(batch.observation).repeat(depth, -1)
+
+    def store(self, frames: Array) -> Array:
+        flat = frames.reshape(-1, *self.frames.shape[1:])
+        numbers = (self.count + np.arange(len(flat))) % len(self.frames)
+        self.frames[numbers] = send(flat, self.device)
+        self.count += len(flat)
+        return numbers.reshape(*frames.shape[:-3], 1)
+
+    def step(self, action: Array, wanted: Array | None = None) -> Step:
+        before, step = self.observation, self.batch.step(action, wanted)
+        after = np.concatenate([before[..., 1:], self.store(step.after)], -1)
+        self.observation = after.copy()
+        if step.ended.any():  # a lost life is an ending after which the same video goes on
+            new = (self.batch.observation != step.after).any((2, 3, 4))
+            self.observation[new] = self.store(self.batch.observation[new])
+        return step._replace(before=before, after=after)
+
+
 class DQN:
     """Deep Q-learning (Mnih et al. 2015), plain or double, with one generator for each agent."""
+
+    KEPT = "course", "optimiser", "target", "replay", "similarity", "updates", "centre", "spread"
 
     def __init__(
         self,
@@ -310,30 +428,37 @@ class DQN:
         config: Config,
         rngs: Sequence[Generator],
         similarity: Array | None = None,
+        auxiliary: Auxiliary | None = None,
     ) -> None:
-        self.config, self.inputs = config, batch.inputs
-        self.similarity = check_similarity(similarity, len(rngs), batch.actions)
-        self.network = Network(batch.inputs(batch.observation).shape[2:], batch.actions, config)
+        self.config, self.auxiliary, self.course = config, auxiliary, Course(batch, config)
+        self.frames = send(batch.frames, config.device) if batch.frames is not None else None
+        shape = inputs(batch.observation, self.frames, config.device).shape[2:]
+        self.network = Network(shape, batch.actions, config)
         self.online, self.target, self.gradient = (
             Weights(len(rngs), self.network.shapes, config.device) for _ in range(3)
         )
         self.online.initialise(rngs)
         self.target.flat.copy_(self.online.flat)
         self.weights = self.online.flat
-        self.moments = [torch.zeros_like(self.weights) for _ in range(2)]
-        self.updates, self.clock = 0, self.weights.new_zeros(())
+        self.optimiser, self.updates = Adam([self.weights]), 0
         self.replay = Replay(batch.observation, config)
         self.remember = self.replay.add
-        self.centre, self.spread = np.zeros((len(rngs), 1, 1)), np.ones((len(rngs), 1, 1))
+        self.similarity = self.replay.place(check_similarity(similarity, len(rngs), batch.actions))
+        self.centre = self.weights.new_zeros(len(rngs), 1, *(shape if config.standardise else ()))
+        self.spread = self.centre + 1
 
-    def tensor(self, observation: Array) -> Tensor:
-        x = self.inputs(observation)
-        if self.config.standardise:
-            x = ((x - self.centre) / self.spread).astype(np.float32, copy=False)
-        return self.send(x)
+    def send(self, array: Any) -> Tensor:
+        return send(array, self.config.device)
 
-    def send(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self.weights.device)
+    def seeing(self, batch: Batch) -> "DQN":
+        """Return these same agents, reading the frames of another batch."""
+        other = copy.copy(self)
+        other.frames = self.send(batch.frames)
+        return other
+
+    def tensor(self, observation: Any) -> Tensor:
+        x = inputs(observation, self.frames, self.config.device)
+        return (x - self.centre) / self.spread if self.config.standardise else x
 
     def values(self, observation: Array) -> Array:
         q = self.network.forward(self.online, self.tensor(observation)).cpu().numpy().copy()
@@ -348,37 +473,129 @@ class DQN:
 
     def saved(self) -> dict[str, Array]:
         """Return each layer as (agents, inputs + 1, outputs), and the scaling of the inputs."""
-        layers = {f"weights.{i}": w.cpu().numpy() for i, w in enumerate(self.online.layers)}
-        return layers | {"weights.centre": self.centre, "weights.spread": self.spread}
+        named = {
+            **dict(enumerate(self.online.layers)),
+            "centre": self.centre,
+            "spread": self.spread,
+        }
+        return {f"weights.{name}": w.cpu().numpy() for name, w in named.items()}
 
     def learn(self, rate: float, rng: Generator) -> None:
         if self.config.standardise and not self.updates:
-            seen = self.inputs(self.replay.columns()[0][:, : len(self.replay)])
-            self.centre, spread = seen.mean(1, keepdims=True), seen.std(1, keepdims=True)
-            self.spread = np.where(spread > 1e-6, spread, 1)
-        self.update(self.replay.sample(rng), rate)
+            seen = self.tensor(self.replay.columns()[0][:, : len(self.replay)])
+            spread = seen.std(1, correction=0, keepdim=True)
+            self.centre, self.spread = seen.mean(1, keepdim=True), spread.where(spread > 1e-6, 1)
+        self.update(self.replay.sample(rng), rate, self.auxiliary and self.auxiliary(rng))
 
-    def update(self, sample: Sequence[Array], rate: float) -> None:
+    def update(self, sample: Sequence[Any], rate: float, auxiliary: Any = None) -> None:
         """Take one Adam step on a batch of (before, action, reward, discount, after)."""
-        before, action, reward, discount, after = sample
+        before, _, reward, discount, after = map(self.send, sample)
         network, x = self.network, self.tensor(after)
         q = network.forward(self.target, x)
         if self.config.double:
             value = double_value(q.clone(), network.forward(self.online, x))
         else:
             value = q.amax(-1)
-        y = td_target(self.send(reward), self.send(discount), value)
-        q = network.forward(self.online, self.tensor(before), learning=True)
-        error = oracle_error(q, y, self.send(_rows(self.similarity, action)))
-        network.backward(self.online, huber_gradient(error), self.gradient)
-        adam(
-            [self.weights], [self.gradient.flat], self.moments[:1], self.moments[1:], [],
-            [self.clock], fused=True, amsgrad=False, maximize=False,
-            lr=rate, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0.0,
-        )  # fmt: skip
+        y = td_target(reward, discount, value)
+        if auxiliary:
+            before = torch.cat([before, self.send(auxiliary[0])], 1)
+        q, count = network.forward(self.online, self.tensor(before), learning=True), y.shape[1]
+        k = self.send(_rows(self.similarity, sample[1]))
+        slope, hidden = huber_gradient(oracle_error(q[:, :count], y, k)), None
+        if auxiliary:
+            slope = functional.pad(slope, (0, 0, 0, q.shape[1] - count))
+            hidden = network.activity[-2].mT.clone().requires_grad_()
+            (hidden,) = torch.autograd.grad(auxiliary[1](hidden[:, count:]), hidden)
+        network.backward(self.online, slope, self.gradient, hidden)
+        self.optimiser.step([self.gradient.flat], rate)
         self.updates += 1
         if self.updates % self.config.target_every == 0:
             self.target.flat.lerp_(self.weights, self.config.target_share)
+
+
+def discover(history: Replay, batch: Batch) -> Array:
+    """Return each agent's estimate of K, from nothing but the transitions that it has seen."""
+    before, action, reward, _, after = (column[:, : len(history)] for column in history.columns())
+    if batch.observations:
+        found = map(similarity_of_outcomes, before, action, reward, after)
+    else:
+        effect = np.dstack([after - before, reward]).astype(float)
+        found = map(similarity_of_effects, before, action, effect)
+    k = np.tile(np.eye(batch.actions, dtype=np.float32), (len(action), 1, 1))
+    for agent, among_tried in enumerate(found):  # an untried action is like itself alone
+        k[agent][np.ix_(*[np.unique(action[agent])] * 2)] = among_tried
+    return np.maximum(k, np.eye(batch.actions, dtype=np.float32))
+
+
+def similarity_of_effects(state: Array, action: Array, effect: Array) -> Array:
+    """Return K among the actions tried, by how alike their mean effects are.
+
+    The effect (the change of state, and the reward) is fitted as a smooth function of the state
+    plus an offset for each action. Each part of the effect counts by how much of it the action
+    explains. K falls from 1 to 0 as two offsets come about a fifth of the typical distance apart.
+    """
+    action = np.unique(action, return_inverse=True)[1]
+    x = (state - state.mean(0)) / (state.std(0) + 1e-9)
+    i, j = np.triu_indices(min(x.shape[1], 12))
+    design = np.hstack([np.eye(action.max() + 1)[action], x, x[:, i] * x[:, j]])
+    w = np.ones(len(x))
+    for _ in range(3):  # crashes and speed limits make outliers, so lean on what fits
+        weighted = design.T * w
+        fit = np.linalg.solve(weighted @ design + 1e-6 * np.eye(len(weighted)), weighted @ effect)
+        missed = effect - design @ fit
+        noise = np.median(missed**2, axis=0) / 0.455 + 1e-12  # a variance that ignores outliers
+        w = 1 / (1 + (missed**2 / noise).mean(1) / 4)
+    offset = fit[: action.max() + 1]
+    explained = (offset.var(0) / (offset.var(0) + noise)) ** 8
+    offset = offset / (offset.std(0) + 1e-12) * np.sqrt(explained / (explained.sum() + 1e-300))
+    squared = ((offset[:, None] - offset) ** 2).sum(-1)  # 2 on average
+    return np.exp(-((squared / 0.1) ** 2)) * (explained.max() > 0.1)
+
+
+def similarity_of_outcomes(state: Array, action: Array, reward: Array, after: Array) -> Array:
+    """Return K among the actions tried in a finite task: the cosine between two actions'
+    frequencies of outcomes, over the states that both were tried in, from 0 at 0.8 to 1 at 0.95.
+    """
+    action, state, reward = (np.unique(x, return_inverse=True)[1] for x in (action, state, reward))
+    key = (state * (after.max() + 1) + after) * (reward.max() + 1) + reward
+    _, first, outcome = np.unique(key, return_index=True, return_inverse=True)
+    tries, counts = (np.zeros((action.max() + 1, x.max() + 1)) for x in (state, outcome))
+    np.add.at(tries, (action, state), 1)
+    np.add.at(counts, (action, outcome), 1)
+    frequency, tried = counts / tries[:, state[first]].clip(1), 1.0 * (tries > 0)
+    size = frequency**2 @ tried[:, state[first]].T
+    cosine = frequency @ frequency.T / np.sqrt(size * size.T + 1e-12)
+    return ((cosine - 0.8) / 0.15).clip(0, 1) * (tried @ tried.T >= 5)
+
+
+def coupling(layers: Sequence[Array], inputs: Array) -> Array:
+    """Return M[a, b]: how far Q(s, b) moves when a gradient step raises Q(s, a) (Zhou et al. 2022).
+
+    To first order that is <grad Q(s, a), grad Q(s, b)> over all the weights. Each state's rows
+    are rescaled to run from 0 to 1, then averaged. `layers` are one agent's dense layers.
+    """
+    total = np.zeros((layers[-1].shape[1],) * 2)
+    for x in inputs:
+        seen = [x]
+        for layer in layers[:-1]:
+            seen.append(np.maximum(seen[-1] @ layer[:-1] + layer[-1], 0))
+        slope, gram = np.eye(len(total), dtype=np.float32), np.zeros_like(total)
+        for layer, x in zip(layers[::-1], seen[::-1]):
+            gram += (x @ x + 1) * (slope @ slope.T)
+            slope = slope @ layer[:-1].T * (x > 0)
+        total += (gram - gram.min(1, keepdims=True)) / (np.ptp(gram, axis=1, keepdims=True) + 1e-30)
+    return total / len(inputs)
+
+
+def g_score(m: Array, similarity: Array) -> float:
+    """Return the mean of M between alike actions, less that between unalike ones; NaN if none.
+
+    >>> k = np.array([[1, 1, 0], [1, 1, 0], [0, 0, 1]])
+    >>> g_score(np.array([[1, 0.75, 0.25], [0.75, 1, 0], [0.25, 0, 1]]), k)
+    0.625
+    """
+    alike, unalike = m[(similarity == 1) & ~np.eye(len(m), dtype=bool)], m[similarity == 0]
+    return float(alike.mean() - unalike.mean()) if len(alike) and len(unalike) else math.nan
 
 
 def exploration(updates: int, config: Config) -> float:
@@ -391,19 +608,32 @@ def exploration(updates: int, config: Config) -> float:
 
 
 def train(agent: Tabular | DQN, batch: Batch, rng: Generator) -> Iterator[int]:
-    """Train epsilon-greedily, yielding the count of steps: 0 first, then after each step."""
-    config = agent.config
+    """Train epsilon-greedily, yielding the count of steps: 0 first, then after each step.
+
+    An agent that has been trained in part goes on from there.
+    """
+    config, course = agent.config, agent.course
     final_rate = config.rate if config.final_rate is None else config.final_rate
-    coin, random = np.zeros(batch.shape), np.zeros(batch.shape, int)
-    yield 0
-    for t in range(1, config.steps + 1):
+    estimates = {int(max(config.warmup, 200) * 1.5**i) for i in range(12)}
+    if not course.steps:
+        yield 0
+    for t in range(course.steps + 1, config.steps + 1):
         # A copy keeps its coin and its random action for `hold` steps on average.
-        redraw, new_coin, new_action = rng.random((3, *batch.shape))
+        redraw, coin, random = rng.random((3, *batch.shape))
         redraw = redraw * config.hold < 1
-        np.copyto(coin, new_coin, where=redraw)
-        np.copyto(random, new_action * batch.actions, where=redraw, casting="unsafe")
-        explore = coin < exploration(t - config.warmup, config)
-        agent.remember(batch.step(np.where(explore, random, agent.act(batch.observation))))
-        if t > config.warmup:
+        np.copyto(course.coin, coin, where=redraw)
+        np.copyto(course.random, random * batch.actions, where=redraw, casting="unsafe")
+        explore, action = course.coin < exploration(t - config.warmup, config), course.random.copy()
+        if not explore.all():
+            action = np.where(explore, action, agent.act(batch.observation))
+        step = batch.step(action)
+        agent.remember(step)
+        if course.history is not None and t <= course.history.slots:
+            course.history.add(step)
+            if t in estimates:
+                k = discover(course.history, batch)
+                agent.similarity[:] = agent.replay.place(k) if isinstance(agent, DQN) else k
+        if t > config.warmup and t % config.learn_every == 0:
             agent.learn(config.rate + (final_rate - config.rate) * t / config.steps, rng)
+        course.steps = t
         yield t

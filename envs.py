@@ -5,6 +5,10 @@
     Batch       copies of a task, in arrays of shape (agents, copies)
     Tables      a batch that looks its steps up in a table
     CartPoles   a batch of Gymnasium's CartPole, with a pole length for each agent
+    Pendulums   a batch of Gymnasium's Pendulum, with a few fixed torques
+    MDP, MDPs   a finite task whose steps may be random, and a batch of it
+    Jump        the jumping task; `cake` and `spinach` are smaller examples of PSM
+    ActionSet   a larger set of actions with its similarity K: duplicate, semi_duplicate, ...
     play        the return of one episode in every copy of a batch
 
 A table is scored exactly, from every start. Turning left for ever never reaches the goal:
@@ -17,7 +21,7 @@ A table is scored exactly, from every start. Turning left for ever never reaches
 import colorsys
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -25,12 +29,17 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-__all__ = ["Batch", "CartPoles", "Step", "Table", "Tables", "colour", "play", "room"]
+__all__ = [
+    "MDP", "ActionSet", "Batch", "CartPoles", "Enlarged", "Jump", "MDPs", "Pendulums", "Step",
+    "Table", "Tables", "cake", "colour", "duplicate", "no_ops", "play", "random_actions", "room",
+    "semi_duplicate", "spinach",
+]  # fmt: skip
 
 Array = NDArray[Any]
 Colour = tuple[int, int, int]
 Policy = Callable[[Array], Array]  # observations (agents, copies, ...) -> actions (agents, copies)
 
+MAX_STATES = 5000
 TILE = 8  # pixels along a tile's side, as in MiniGrid's RGB wrappers
 
 
@@ -50,7 +59,12 @@ class Table:
     @functools.cached_property
     def inputs(self) -> Array:
         """The frames as a network is shown them."""
-        return centre_pixels(self.frames)
+        return centre_pixels(self.frames.astype(np.float32))
+
+    def parts(self, count: int) -> list["MDP"]:
+        """Return the task as MDPs: `count` equal runs of states, of which none leads to another."""
+        runs = zip(*(np.split(x, count) for x in (self.successor, self.reward, self.terminal)))
+        return [MDP.certain(to % len(to), *rest, np.ones(len(to))) for to, *rest in runs]
 
     def ask(self, act: Policy, stimuli: Array) -> Array:
         """Return policy[agent, frame], for the frames that the stimuli[agent] can show."""
@@ -92,9 +106,9 @@ class Table:
         return total.reshape(agents, count) / len(self.starts)
 
 
-def centre_pixels(frames: Array) -> Array:
-    """Bring bytes of colour to about -1 to 1. The scale is fixed, so no test stimulus leaks in."""
-    x = np.subtract(frames, 96, dtype=np.float32)
+def centre_pixels(x: Any) -> Any:
+    """Bring colours to about -1 to 1, in place. The scale is fixed, so no test stimulus leaks in."""
+    x -= 96
     x *= 1 / 128
     return x
 
@@ -223,18 +237,21 @@ class Batch:
     actions: int
     shape: tuple[int, int]
     observation: Array
+    observations = 0  # in a finite task, how many there are; an observation is then a number
+    frames: Any = None  # what a network is shown for each number, where observations are numbers
 
     def step(self, action: Array, wanted: Array | None = None) -> Step:
         """Take one action in every copy. A slow task may skip the copies that are not wanted."""
         raise NotImplementedError
 
-    def inputs(self, observation: Array) -> Array:
-        """Return what a network is shown for these observations."""
-        return observation
+    def close(self) -> None:
+        """Free a real simulator."""
 
 
 class Dynamics(Batch):
     """A batch whose steps are array arithmetic. A subclass says how to start, move and see."""
+
+    KEPT = "rng", "age", "state", "observation"  # what a checkpoint holds: see sweep.Job.keep
 
     def __init__(self, shape: tuple[int, int], limit: int, rng: Generator) -> None:
         self.shape, self.limit, self.rng = shape, limit, rng
@@ -266,15 +283,15 @@ class Dynamics(Batch):
 
 
 class Tables(Dynamics):
-    """A table, with one stimulus for each agent. An observation is the number of a frame.
+    """A table, with a stimulus for each agent or each copy. An observation is the number of a frame.
 
     Rewards leave out the table's `hurry`, which depends on a step count that the agent cannot
     see; discounting asks for the same haste.
     """
 
     def __init__(self, table: Table, stimuli: Any, copies: int, rng: Generator) -> None:
-        self.table, self.stimuli = table, np.array(stimuli)[:, None]
-        self.actions = table.successor.shape[1]
+        self.table, self.stimuli = table, np.reshape(stimuli, (len(stimuli), -1))
+        self.actions, self.observations = table.successor.shape[1], len(table.frames)
         super().__init__((len(stimuli), copies), table.limit, rng)
 
     def start(self) -> Array:
@@ -287,8 +304,9 @@ class Tables(Dynamics):
     def see(self, state: Array) -> Array:
         return self.table.view[self.stimuli, state]
 
-    def inputs(self, observation: Array) -> Array:
-        return self.table.inputs.take(observation, axis=0)
+    @property
+    def frames(self) -> Array:
+        return self.table.inputs
 
 
 class CartPoles(Dynamics):
@@ -312,6 +330,274 @@ class CartPoles(Dynamics):
         state = state + tau * np.stack([speed, push - moment * turn * cos, spin, turn], axis=-1)
         fell = (abs(state[..., 0]) > 2.4) | (abs(state[..., 2]) > np.pi / 15)
         return state, np.ones(self.shape), fell
+
+
+class Pendulums(Dynamics):
+    """Gymnasium's Pendulum-v1, in which action a applies torques[a]."""
+
+    def __init__(self, shape: tuple[int, int], rng: Generator, torques: Any = (-2, 0, 2)) -> None:
+        self.torques, self.actions = np.array(torques, float), len(torques)
+        super().__init__(shape, 200, rng)
+
+    def start(self) -> Array:
+        return self.rng.uniform(-1, 1, (*self.shape, 2)) * [np.pi, 1]
+
+    def move(self, state: Array, action: Array) -> tuple[Array, Array, Array]:
+        angle, spin, torque = state[..., 0], state[..., 1], self.torques[action]
+        cost = ((angle + np.pi) % (2 * np.pi) - np.pi) ** 2 + 0.1 * spin**2 + 0.001 * torque**2
+        state = state.copy()
+        state[..., 1] = (spin + 0.05 * (15 * np.sin(angle) + 3 * torque)).clip(-8, 8)
+        state[..., 0] += 0.05 * state[..., 1]
+        return state, -cost, np.zeros(self.shape, bool)
+
+    def see(self, state: Array) -> Array:
+        seen = np.empty((*self.shape, 3), np.float32)
+        seen[..., 0], seen[..., 1], seen[..., 2] = (
+            np.cos(state[..., 0]),
+            np.sin(state[..., 0]),
+            state[..., 1],
+        )
+        return seen
+
+
+class MDP(NamedTuple):
+    """A fully observed finite task. The first four arrays are (states, actions, outcomes)."""
+
+    chance: Array
+    successor: Array
+    reward: Array
+    terminal: Array
+    start: Array  # (states,): the chance of starting there
+    limit: int = 1000
+
+    @classmethod
+    def certain(
+        cls, successor: Any, reward: Any, terminal: Any, start: Any = None, limit: int = 1000
+    ) -> "MDP":
+        """Make a deterministic task from (states, actions) tables. It starts in state 0 by default."""
+        tables = [np.array(table)[..., None] for table in (successor, reward, terminal)]
+        start = np.arange(len(successor)) == 0 if start is None else start
+        return cls(
+            np.ones(tables[0].shape),
+            tables[0],
+            1.0 * tables[1],
+            tables[2] > 0,
+            start / start.sum(),
+            limit,
+        )
+
+    def matrices(self) -> tuple[Any, Array]:
+        """Return P, sparse as (states * actions, states), and R as (states, actions). One state
+        is added last, in which every finished episode stays, unpaid."""
+        from scipy import sparse
+
+        states, actions, outcomes = self.chance.shape
+        rows = np.r_[
+            np.arange(states * actions).repeat(outcomes), states * actions + np.r_[:actions]
+        ]
+        columns = np.append(np.where(self.terminal, states, self.successor), [states] * actions)
+        p = sparse.csr_array((np.append(self.chance, [1] * actions), (rows, columns)))
+        return p, np.vstack([(self.chance * self.reward).sum(-1), np.zeros(actions)])
+
+
+def explore(starts: Sequence[Any], actions: int, move: Callable[[Any, int], Any]) -> MDP:
+    """Return the deterministic task of all that can be reached from `starts`, which become its
+    first states. move(state, action) gives the next state, the reward and whether that ends it."""
+    states, rows = list(starts), list[Any]()
+    index = {state: i for i, state in enumerate(states)}
+    for state in states:
+        row = []
+        for after, reward, ended in (move(state, action) for action in range(actions)):
+            if not ended and index.setdefault(after, len(states)) == len(states):
+                states.append(after)
+            row.append((len(rows) if ended else index[after], reward, ended))
+        rows.append(row)
+        if len(states) > MAX_STATES:
+            raise ValueError(f"this task has more than {MAX_STATES:,} states")
+    successor, reward, terminal = np.transpose(rows, (2, 0, 1))
+    return MDP.certain(successor.astype(int), reward, terminal)
+
+
+def cake(reward: float) -> MDP:
+    """Agarwal et al.'s example: it pays to take the cake (action 0), and then to leave it."""
+    return MDP.certain([[1, 0], [1, 1]], [[reward, 0], [0, reward]], [[0, 1], [1, 1]])
+
+
+def spinach(rows: str) -> MDP:
+    """Return the grid world drawn in `rows`, such as "S.x ..G": from S, the goal G pays 1 and a
+    hazard x costs 1, and either ends the episode. The actions are right, down, left and up."""
+    cells = {(i, j): c for i, row in enumerate(rows.split()) for j, c in enumerate(row) if c != "#"}
+
+    def move(at: tuple[int, int], action: int) -> tuple[Any, int, bool]:
+        to = at[0] + (0, 1, 0, -1)[action], at[1] + (1, 0, -1, 0)[action]
+        reward = {"G": 1, "x": -1}.get(cells.get(to, "."), 0)
+        return to if to in cells else at, reward, reward != 0
+
+    return explore([at for at, c in cells.items() if c == "S"], 4, move)
+
+
+@dataclass(frozen=True)
+class Jump:
+    """The jumping task (Tachet des Combes et al. 2018): run right (action 0), and jump (action 1)
+    just in time to clear an obstacle. A green obstacle pays to be run into instead.
+
+    A state is (x, steps into a jump, whether a green obstacle has been touched).
+
+    >>> sum(Jump(20, 10).demonstration()[2])
+    156
+    """
+
+    position: int
+    height: int
+    colour: str = "white"
+
+    def __post_init__(self) -> None:
+        if self.position not in range(14, 48) or self.height not in range(41):
+            raise ValueError("the obstacle's position must be 14 to 47, and the height 0 to 40")
+        if self.colour not in ("white", "red", "green"):
+            raise ValueError(f"the obstacle must be white, red or green, not {self.colour!r}")
+
+    def move(self, state: Any, action: int) -> tuple[Any, int, bool]:
+        x, air, touched = state[0] + 1, (state[1] + 1) % 32 if state[1] or action else 0, state[2]
+        contact = self.position - 5 < x < self.position + 9 and min(air, 32 - air) < 10
+        if contact and not touched:
+            green = self.colour == "green"
+            return (x, air, green), 99 if green and not air else -1, not green or x == 56
+        return (x, air, touched), 101 if x == 56 else 1, x == 56
+
+    def draw(self, state: Any) -> Array:
+        """Return 60 x 60 greys with the floor at the top, or in colour the right way up."""
+        x, y = state[0], self.height + min(state[1], 32 - state[1])
+        paint = {"white": [0.5], "red": [0.5, 0, 0], "green": [0, 0.5, 0]}[self.colour]
+        image = np.zeros((60, 60, len(paint)), np.float32)
+        image[y : y + 10, x : x + 5] = 1
+        image[self.height : self.height + 10, self.position : self.position + 9] = paint
+        image[[0, 59, self.height]] = image[:, [0, 59]] = 1
+        return image[..., 0] if self.colour == "white" else image[::-1].copy()
+
+    def demonstration(self) -> tuple[list[Any], list[int], list[int]]:
+        """Return the best episode's 56 states, actions and rewards."""
+        actions = [int(t == self.position - 14 and self.colour != "green") for t in range(56)]
+        states, rewards = [(0, 0, False)], []
+        for action in actions:
+            state, reward, _ = self.move(states[-1], action)
+            states.append(state)
+            rewards.append(reward)
+        return states[:-1], actions, rewards
+
+    def finite(self) -> MDP:
+        """Return the task as an MDP whose first 56 states are the best episode's."""
+        return explore(self.demonstration()[0], 2, self.move)
+
+
+class MDPs(Dynamics):
+    """Copies of an MDP. An observation is the state's number, which a network sees one-hot."""
+
+    def __init__(self, task: MDP, shape: tuple[int, int], rng: Generator) -> None:
+        self.observations, self.actions, self.outcomes = task.chance.shape
+        self.task, self.starts = task, task.start.cumsum()[:-1]
+        self.thresholds = task.chance.cumsum(-1).reshape(-1, self.outcomes).T[:-1].copy()
+        super().__init__(shape, task.limit, rng)
+
+    def start(self) -> Array:
+        return self.starts.searchsorted(self.rng.random(self.shape), "right")
+
+    def move(self, state: Array, action: Array) -> tuple[Array, Array, Array]:
+        task, at = self.task, state * self.actions + action
+        at = at * self.outcomes + (self.rng.random(self.shape) >= self.thresholds.take(at, 1)).sum(
+            0
+        )
+        return task.successor.take(at), task.reward.take(at), task.terminal.take(at)
+
+    def see(self, state: Array) -> Array:
+        return state.copy()
+
+    @property
+    def frames(self) -> Array:
+        return np.eye(self.observations, dtype=np.float32)
+
+
+class ActionSet(NamedTuple):
+    """Actions that stand for a task's own, and how alike they are (Zhou et al. 2022)."""
+
+    base: Array  # which of the task's actions each one performs; -1 draws one afresh at every step
+    similarity: Array  # K
+
+    @classmethod
+    def of(cls, base: Array) -> "ActionSet":
+        """Make the set in which actions are alike exactly when they do the same."""
+        return cls(base, 1.0 * (base[:, None] == base))
+
+    def perform(self, action: Any, rng: Generator) -> Array:
+        base = self.base[action]
+        if self.base.min() >= 0:
+            return base
+        return np.where(base < 0, rng.integers(self.base.max() + 1, size=np.shape(base)), base)
+
+    def shuffled(self, rng: Generator) -> "ActionSet":
+        order = rng.permutation(len(self.base))
+        return ActionSet(self.base[order], self.similarity[np.ix_(order, order)])
+
+
+def duplicate(actions: int, copies: int) -> ActionSet:
+    """Return `copies` of each action side by side, the original included.
+
+    >>> duplicate(2, 3).base
+    array([0, 0, 0, 1, 1, 1])
+    """
+    return ActionSet.of(np.arange(actions).repeat(copies))
+
+
+def no_ops(actions: int, copies: int) -> ActionSet:
+    """Return the task's actions, then action 0 again until there are `copies` times as many.
+
+    >>> no_ops(3, 2).base
+    array([0, 1, 2, 0, 0, 0])
+    """
+    return ActionSet.of(np.r_[:actions, np.zeros(actions * (copies - 1), int)])
+
+
+def random_actions(actions: int, copies: int) -> ActionSet:
+    """Return the task's actions, then random ones until there are `copies` times as many."""
+    return ActionSet.of(np.r_[:actions, np.full(actions * (copies - 1), -1)])
+
+
+def semi_duplicate(h: float, copies: int = 5) -> tuple[ActionSet, Array]:
+    """Return a full push each way with weak copies of strength h, and `copies` of no push; and
+    the strength of each base action. K is h between a full push and its weak copies.
+
+    >>> actions, strengths = semi_duplicate(0.5, copies=2)
+    >>> strengths[actions.base], actions.similarity[0]
+    (array([-1. , -0.5,  0. ,  0. ,  1. ,  0.5]), array([1. , 0.5, 0. , 0. , 0. , 0. ]))
+    """
+    if not 0 < h <= 1:
+        raise ValueError(f"the weak actions' strength h must be above 0 and at most 1, not {h}")
+    strengths = np.array([-1, -h, 0, 1, h])
+    base = np.repeat(range(5), [1, copies - 1, copies, 1, copies - 1])
+    push = strengths[base]
+    return ActionSet(
+        base, np.where(push[:, None] == push, 1, h * (push[:, None] * push > 0))
+    ), strengths
+
+
+class Enlarged(Batch):
+    """A batch that is played through a larger action set."""
+
+    KEPT = "batch", "rng", "observation"
+
+    def __init__(self, batch: Batch, actions: ActionSet, rng: Generator) -> None:
+        self.batch, self.action_set, self.rng = batch, actions, rng
+        self.actions, self.shape = len(actions.base), batch.shape
+        self.observation, self.observations = batch.observation, batch.observations
+
+    def step(self, action: Array, wanted: Array | None = None) -> Step:
+        before, _, *outcome = self.batch.step(self.action_set.perform(action, self.rng), wanted)
+        self.observation = self.batch.observation
+        return Step(before, action, *outcome)
+
+    @property
+    def frames(self) -> Any:
+        return self.batch.frames
 
 
 def play(policy: Policy, batch: Batch) -> tuple[Array, Array]:

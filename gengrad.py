@@ -5,6 +5,7 @@
     fit_law   test Shepard's law on a train-by-test matrix
     fit       the same, for a matrix in a file
     nmds      non-metric multidimensional scaling
+    psm       the policy similarity metric; also trajectory_psm, bisimulation, optimal_policy
     main      the command line
 
 >>> import numpy as np
@@ -18,6 +19,7 @@ import argparse
 import ast
 import contextlib
 import importlib
+import inspect
 import json
 import os
 import runpy
@@ -38,7 +40,8 @@ import numpy as np
 from gengrad import studies, sweep
 from gengrad.sweep import RunError
 
-_LAZY = {"nmds": "metrics"}  # these bring scipy, which the command line should not wait for
+# These come from gengrad.metrics when first used: the command line should not wait for scipy.
+_LAZY = "nmds", "psm", "bisimulation", "trajectory_psm", "optimal_policy"
 
 __all__ = ["Result", "RunError", "fit", "fit_law", "load", "main", "run", *_LAZY]
 
@@ -46,7 +49,7 @@ __all__ = ["Result", "RunError", "fit", "fit_law", "load", "main", "run", *_LAZY
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'gengrad' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"gengrad.{_LAZY[name]}"), name)
+    return getattr(importlib.import_module("gengrad.metrics"), name)
 
 
 class Result(dict[str, Any]):
@@ -104,6 +107,8 @@ def run(
     out: str | Path | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
+    scheduler: str | None = None,
+    checkpoint: float = sweep.CHECKPOINT_SECONDS,
     **settings: Any,
 ) -> Result:
     """Run a study, resuming from its folder if that exists, and return the result.
@@ -112,8 +117,11 @@ def run(
     environment. The last takes `values`, and may take `train` or `policies`. The other settings
     are the command line's flags. Bad input raises ValueError, and a failed job RunError.
     """
-    found, folder = _prepare(study, settings, out, workers)
-    return Result(sweep.run(found, folder, workers, executor), folder=str(folder.path))
+    with sweep.connect(scheduler) as cluster:
+        executor = executor or cluster
+        found, folder = _prepare(study, settings, out, workers, local=executor is None)
+        result = sweep.run(found, folder, workers, executor, period=checkpoint)
+    return Result(result, folder=str(folder.path))
 
 
 def load(folder: str | Path) -> Result:
@@ -150,7 +158,7 @@ def fit(path: str | Path, kind: str | None = None, **options: Any) -> Result:
 
 
 def _prepare(
-    study: Any, settings: dict[str, Any], out: str | Path | None, workers: int | None
+    study: Any, settings: dict[str, Any], out: str | Path | None, workers: int | None, local: bool
 ) -> tuple[sweep.Study, sweep.Folder]:
     """Find the study, check its settings, and make or find its folder."""
     if workers is not None and workers < 1:
@@ -162,14 +170,15 @@ def _prepare(
         path = Path(study)
         source = path.read_text("utf-8-sig")
         sys.path.insert(0, str(path.resolve().parent))  # as Python does for a script
-        names = runpy.run_path(str(path))
+        names = runpy.run_path(str(path.resolve()))
         if "make_env" not in names:
             raise ValueError(f"{path} must define make_env(stimulus)")
         study = studies.Own(
             names["make_env"], names.get("train"), names.get("policies"), path.stem, source
         )
         asked = {"given": settings, "file": str(path.resolve())}
-        settings = {key: names[key] for key in study.laptop if key in names} | settings
+        data = {k: v for k, v in names.items() if not (callable(v) or inspect.ismodule(v))}
+        settings = {key: data[key] for key in study.laptop if key in data} | settings
     elif study in studies.STUDIES:
         study, asked = studies.STUDIES[study], {"given": settings}
     elif not isinstance(study, sweep.Study):
@@ -177,6 +186,8 @@ def _prepare(
             f"there is no study {study!r}: choose from {', '.join(studies.STUDIES)}, or a .py file"
         )
     full = studies.configure(study, settings)
+    if local:
+        sweep.fitting_workers(study, full, workers)
     asked["given"] = {
         key: value if key == "learner" else full[key] for key, value in asked["given"].items()
     }
@@ -226,6 +237,14 @@ def _parser() -> _Parser:
         sub["run"].add_argument(f"--{name}", **options)
     sub["run"].add_argument("--out", metavar="DIR", help="the run folder (by default under ./runs)")
     sub["run"].add_argument("--workers", type=int, metavar="N", help="processes (one a core)")
+    sub["run"].add_argument("--scheduler", metavar="ADDRESS", help="send the jobs to Dask")
+    sub["run"].add_argument(
+        "--checkpoint",
+        type=float,
+        default=sweep.CHECKPOINT_SECONDS,
+        metavar="SECONDS",
+        help="how often a long job is saved (120)",
+    )
     sub["watch"].add_argument("folder", nargs="?", metavar="DIR")
     sub["report"].add_argument("folders", nargs="+", metavar="DIR")
     sub["fit"].add_argument("file", metavar="FILE")
@@ -268,7 +287,7 @@ def _prepare_command(args: argparse.Namespace) -> tuple[sweep.Study, sweep.Folde
         pairs = (word.partition("=") for word in settings["learner"])
         settings["learner"] = {key: _literal(value) for key, _, value in pairs}
     with contextlib.redirect_stdout(sys.stderr):  # a study file may print
-        return _prepare(args.study, settings, args.out, args.workers)
+        return _prepare(args.study, settings, args.out, args.workers, local=not args.scheduler)
 
 
 def _print_progress(folder: sweep.Folder) -> Callable[[], None]:
@@ -330,8 +349,11 @@ def _command(words: Sequence[str]) -> None:
     elif args.command == "report":
         _show([load(folder) for folder in args.folders], args)
     elif args.command == "run" and (args.plain or args.json or not terminal):
-        study, folder = _prepare_command(args)
-        sweep.run(study, folder, args.workers, None, _print_progress(folder))
+        with sweep.connect(args.scheduler) as cluster:
+            study, folder = _prepare_command(args)
+            sweep.run(
+                study, folder, args.workers, cluster, _print_progress(folder), args.checkpoint
+            )
         _show([load(folder.path)], args)
     else:
         folder, start = None, None
@@ -415,7 +437,9 @@ def main(words: Sequence[str] | None = None) -> NoReturn:
         status, message = 1, str(error)
     except Exception as error:
         files = {frame.filename for frame in traceback.extract_tb(error.__traceback__)}
-        if isinstance(error, SyntaxError) or files & {w for w in words if w.endswith(".py")}:
+        if isinstance(error, SyntaxError) or files & {
+            os.path.realpath(w) for w in words if w.endswith(".py")
+        }:
             status, message = 1, f"your study file failed:\n{traceback.format_exc().rstrip()}"
         elif isinstance(error, OSError):
             bad_path = isinstance(

@@ -5,6 +5,8 @@
     fit_law             the whole analysis of a train-by-test matrix
     fit_map             the part of it that dissimilarities support
     predict, tolerance  what to expect of an untested stimulus
+    neutrality          whether a stimulus changes the best behaviour, by PSM
+    action_gap          how far one learning curve trails another
     mean_interval       a mean over seeds, with its 95% interval
 
 NMDS followed by a fit biases beta, so NMDS only gives a start: the points and the curve are then
@@ -13,7 +15,7 @@ which chooses the space and the curve, and with each seed left out, which gives 
 
 >>> x = np.arange(9.0)
 >>> result = fit_law(np.exp(-abs(x[:, None] - x) / 3))
->>> result["shape"], result["dims"], round(result["beta"], 2)
+>>> result["shape"], result["dims"], round(float(result["beta"]), 2)
 ('exponential', 1, 1.0)
 """
 
@@ -33,10 +35,12 @@ from gengrad import metrics
 from gengrad.metrics import Array
 
 __all__ = [
+    "action_gap",
     "curve",
     "fit_law",
     "fit_map",
     "mean_interval",
+    "neutrality",
     "predict",
     "shepard_normalize",
     "tolerance",
@@ -45,9 +49,10 @@ __all__ = [
 MIN_STIMULI, MAX_STIMULI, MAX_DIMS = 5, 150, 5
 BETA_RANGE = 0.2, 20.0
 FIXED_BETA = {"exponential": 1.0, "gaussian": 2.0}
-EMPTY = dict.fromkeys(
-    ["returns", "g", "points", "dims", "p", "stress", "collapsed", "beta", "beta_ci", "latent", "physical", "asymmetry", "asymmetry_ci", "asymmetry_p", "triangle", "prediction", "tolerance"]
-)
+EMPTY = dict.fromkeys((
+    "returns", "g", "points", "dims", "p", "stress", "collapsed", "beta", "beta_ci", "latent",
+    "physical", "asymmetry", "asymmetry_ci", "asymmetry_p", "triangle", "prediction", "tolerance",
+))  # fmt: skip
 
 
 def shepard_normalize(p: Array) -> Array:
@@ -136,6 +141,68 @@ def mean_interval(by_seed: ArrayLike) -> tuple[float, list[float] | None]:
         return float(x.mean()), None
     half = float(jackknife((x.sum() - x) / (len(x) - 1)))
     return float(x.mean()), [float(x.mean() - half), float(x.mean() + half)]
+
+
+def action_gap(steps: Array, curves: dict[str, Array]) -> dict[str, Any]:
+    """Compare learning curves, each [seed, step], named baseline, dqn, oracle and perhaps learned.
+
+    The gap is the area between the oracle's and DQN's mean curves, as a share of the box that
+    holds those two and the baseline. `closed` is the share of it that the learned K wins back.
+    The threshold lies 80% of the way from the baseline's start to its best.
+
+    >>> curves = {"baseline": [[0, 4, 4]], "oracle": [[0, 4, 4]], "dqn": [[0, 0, 4]]}
+    >>> found = action_gap(np.array([0, 10, 20]), {k: np.array(v) for k, v in curves.items()})
+    >>> float(found["gap"]), found["steps_to_threshold"]["dqn"]
+    (0.5, 20)
+    """
+    names, seeds = list(curves), np.stack(list(curves.values()), axis=1)
+    rest = (seeds.sum(0) - seeds) / (len(seeds) - 1) if len(seeds) > 1 else seeds[:0]
+    means = np.concatenate([seeds.mean(0, keepdims=True), rest])  # all seeds, then without each
+    area = dict(zip(names, np.trapezoid(means, steps).T / np.ptp(steps)))
+    box = np.ptp(
+        means[:, [names.index(name) for name in ("baseline", "dqn", "oracle")]], axis=(1, 2)
+    )
+
+    def figure(name: str, versions: Array) -> dict[str, Any]:
+        interval = versions[0] + jackknife(versions[1:]) * np.array([-1, 1]) if len(rest) else None
+        return {name: versions[0], f"{name}_ci": None if interval is None else list(interval)}
+
+    lead = area["oracle"] - area["dqn"]
+    found = figure("gap", lead / np.where(box > 0, box, 1)) | {"closed": None, "closed_ci": None}
+    if "learned" in area and (lead > 0).all() and (not len(rest) or found["gap_ci"][0] > 0):
+        found |= figure("closed", (area["learned"] - area["dqn"]) / lead)
+    baseline = means[0, names.index("baseline")]
+    threshold = baseline[0] + 0.8 * (baseline.max() - baseline[0])
+    reached = {
+        name: next(iter(steps[y >= threshold].tolist()), None) for name, y in zip(names, means[0])
+    }
+    return found | {"threshold": threshold, "steps_to_threshold": reached}
+
+
+def neutrality(tasks: Sequence[Sequence[Any]], gamma: float = 0.99) -> Array:
+    """Return [i, j], the mean PSM between the same start under stimuli i and j.
+
+    tasks[i] lists the envs.MDP that make up the task under stimulus i. At 0 the best behaviour is
+    the same under both, so the stimulus is neutral. Equal tasks are solved only once.
+    """
+    keys = [b"".join(x.tobytes() for part in task for x in part[:5]) for task in tasks]
+    distinct, solved = list(dict.fromkeys(keys)), []
+    for task in (tasks[keys.index(key)] for key in distinct):
+        matrices = [part.matrices() for part in task]
+        solved.append(
+            [
+                (p, metrics.optimal_policy(p, r, gamma), part.start)
+                for (p, r), part in zip(matrices, task)
+            ]
+        )
+    d = np.zeros((len(distinct),) * 2)
+    for i, j in itertools.combinations_with_replacement(range(len(distinct)), 2):
+        for (p_x, pi_x, x), (p_y, pi_y, y) in zip(solved[i], solved[j], strict=True):
+            n = min(len(x), len(y))
+            same = metrics.psm(p_x, pi_x, p_y, pi_y, gamma).diagonal()[:n]
+            d[i, j] = d[j, i] = d[i, j] + same @ (x[:n] + y[:n]) / 2 / len(solved[i])
+    index = [distinct.index(key) for key in keys]
+    return d[np.ix_(index, index)]
 
 
 def _mean(x: Array, axis: int | None = 0) -> Array:
@@ -338,7 +405,8 @@ def _judge(spaces: list[Tested], data: Evidence) -> dict[str, Any]:
         standing = ["linear"]
     elif rivals["linear"].errors.mean() < 1.25 * free.errors.mean():
         standing.append("linear")
-    if not best.beats(flat, by=0.8):
+    known = best.beats(flat, by=0.8) or 2 * best.errors.mean() < flat.errors.mean()
+    if not known:
         shape = "flat" if g[data.pairs].std() < 0.1 else "undetermined"
     elif standing:
         shape = standing[0] if len(standing) == 1 else "undetermined"
@@ -352,7 +420,6 @@ def _judge(spaces: list[Tested], data: Evidence) -> dict[str, Any]:
 
     half = np.max([jackknife(line(again)) for again in repeats[0]], 0)
     height, scale, beta = fit.theta[0, 0], *np.exp(fit.theta[0, 1:])
-    known = best.beats(flat, by=0.8)
     return {
         "shape": shape,
         "standing": standing,

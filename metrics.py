@@ -1,28 +1,46 @@
-"""Distances: between stimuli, by non-metric multidimensional scaling.
+"""Distances: between stimuli by multidimensional scaling, and between states by behaviour.
 
-    nmds      points whose distances follow the order of the dissimilarities (Kruskal 1964)
-    stress    how far given points are from doing so
+    nmds             points whose distances follow the order of the dissimilarities (Kruskal 1964)
+    stress           how far given points are from doing so
+    psm              the policy similarity metric between two finite MDPs (Agarwal et al. 2021)
+    bisimulation     its counterpart for rewards, on-policy or full
+    trajectory_psm   PSM between two episodes
+    optimal_policy   the policy that PSM is meant for
+    transfer         a policy carried over by nearest state, and how wrong it then is
 
-Only the order matters, so any rising function of true distances is embedded exactly:
+In NMDS only the order matters, so any rising function of true distances is embedded exactly:
 
 >>> x = np.array([0.0, 1.0, 3.0, 7.0, 12.0])
 >>> round(nmds(abs(x[:, None] - x) ** 3, dims=1).stress, 4)
 0.0
+
+Two states that for ever take different actions are 1 / (1 - gamma) apart:
+
+>>> stay = np.ones((1, 2, 1))
+>>> psm(stay, [[1, 0]], stay, [[0, 1]], gamma=0.75)
+array([[4.]])
 """
 
+import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 from scipy import optimize, sparse
-from scipy.sparse import csgraph
+from scipy.sparse import csgraph, linalg
+from scipy.spatial.distance import cdist
 
-__all__ = ["Embedding", "nmds", "stress"]
+__all__ = [
+    "Embedding", "bisimulation", "nmds", "optimal_policy", "psm", "stress", "trajectory_psm",
+    "transfer",
+]  # fmt: skip
 
 Array = NDArray[Any]
 
 MAX_POINTS = 6000
+MAX_BYTES = 2e9  # of the couplings between states
 
 
 class Embedding(NamedTuple):
@@ -79,7 +97,9 @@ def classical_scaling(dissimilarity: Array, dims: int, rng: Generator) -> Array:
 class _Stress:
     """Stress over a list of pairs, for many configurations x[dimension, configuration, point]."""
 
-    def __init__(self, n: int, pairs: Array, values: Array, weights: Array | None, ties: str):
+    def __init__(
+        self, n: int, pairs: Array, values: Array, weights: Array | None, ties: str
+    ) -> None:
         order = np.argsort(values)
         self.n, self.ties, self.values = n, ties, values[order]
         self.pairs = pairs.take(order, axis=0)
@@ -314,3 +334,348 @@ def _collapsed(problem: _Stress, points: Array, p: float) -> bool:
     """Say whether a tenth of the pairs coincide although their dissimilarity is above 0."""
     d = minkowski(problem.differences(points.T[:, None]), p)[0]
     return bool(np.mean((d < 0.02 * d.mean()) & (problem.values > 0)) >= 0.1)
+
+
+# ---------------------------------------------------------------- between states
+
+
+def total_variation(pi_x: Array, pi_y: Array) -> Array:
+    """Return TV[x, y] = sum over a of |pi_x[x, a] - pi_y[y, a]| / 2.
+
+    >>> total_variation(np.array([[1, 0, 0]]), np.array([[0.25, 0.25, 0.5]]))
+    array([[0.75]])
+    """
+    return cdist(pi_x, pi_y, "cityblock") / 2
+
+
+def psm(P_x: Any, pi_x: ArrayLike, P_y: Any, pi_y: ArrayLike, gamma: float = 0.99) -> Array:
+    """Return d[x, y] = TV(pi(x), pi(y)) + gamma W1(d)(P^pi(x), P^pi(y)) (Agarwal et al. 2021).
+
+    pi is (S, A). P is (S, A, S), or if sparse that or (S * A, S). A terminal state is one that
+    leads to itself, and its row of pi counts like any other: give both tasks the same row there,
+    or their endings stay apart for ever.
+    """
+    (chain_x, pi_x), (chain_y, pi_y) = _follow(P_x, pi_x, "x"), _follow(P_y, pi_y, "y")
+    _check_pair([chain_x], [chain_y], pi_x, pi_y, gamma)
+    return _fixed_point([total_variation(pi_x, pi_y)], [chain_x], [chain_y], gamma)
+
+
+def bisimulation(
+    P_x: Any,
+    R_x: ArrayLike,
+    P_y: Any,
+    R_y: ArrayLike,
+    gamma: float = 0.99,
+    policies: tuple[ArrayLike, ArrayLike] | None = None,
+) -> Array:
+    """Return d[x, y] = max over a of |R(x, a) - R(y, a)| + gamma W1(d)(P(x, a), P(y, a)) (Ferns et
+    al. 2004), or with `policies` the same under them, with no max (Castro 2020). R is (S, A).
+
+    >>> stay = np.ones((1, 2, 1))
+    >>> bisimulation(stay, [[1, 5]], stay, [[2, 0]], gamma=0.5)
+    array([[10.]])
+    """
+    sides = []
+    for P, R, pi, name in zip((P_x, P_y), (R_x, R_y), policies or (None, None), "xy"):
+        R = np.asarray(R, float)
+        if R.ndim != 2 or not np.isfinite(R).all() or (pi is not None and np.shape(pi) != R.shape):
+            raise ValueError(f"R_{name} must be finite and (states, actions), like its policy")
+        pis = [np.eye(R.shape[1])[[a] * len(R)] for a in range(R.shape[1])] if pi is None else [pi]
+        chains, pis = map(list, zip(*(_follow(P, pi, name) for pi in pis)))
+        sides.append((chains, [(pi * R).sum(1) for pi in pis], R))
+    (chains_x, paid_x, R_x), (chains_y, paid_y, R_y) = sides
+    _check_pair(chains_x, chains_y, R_x, R_y, gamma)
+    costs = [abs(x[:, None] - y) for x, y in zip(paid_x, paid_y)]
+    return _fixed_point(costs, chains_x, chains_y, gamma)
+
+
+def along(cost: Array, gamma: float) -> Array:
+    """Return d[i, j] = cost[i, j] + gamma d[i + 1, j + 1], in one backward pass over two episodes.
+    One that has finished waits in its last state. Leading axes hold other pairs of episodes.
+
+    >>> along(np.array([[1.0, 0], [2, 4]]), 0.5)
+    array([[5., 4.],
+           [6., 8.]])
+    """
+    d = np.array(cost, float)
+    n, m = d.shape[-2:]
+    d[..., -1, -1] /= 1 - gamma
+    for j in reversed(range(m - 1)):
+        d[..., -1, j] += gamma * d[..., -1, j + 1]
+    following = np.minimum(np.arange(1, m + 1), m - 1)
+    for i in reversed(range(n - 1)):
+        d[..., i, :] += gamma * d[..., i + 1, following]
+    return d
+
+
+def trajectory_psm(actions_x: ArrayLike, actions_y: ArrayLike, gamma: float = 0.99) -> Array:
+    """Return PSM[i, j] between the steps of two episodes; one that ends repeats its last action.
+
+    A flat list of whole numbers is discrete actions, which are 1 apart if they differ. Floats, or
+    an array (steps, dimensions), are continuous, and their mean absolute difference apart.
+
+    >>> trajectory_psm([1, 0], [0, 1, 0], gamma=0.5)
+    array([[1.5, 0. , 1. ],
+           [0.5, 1. , 0. ]])
+    """
+    x, y = np.asarray(actions_x), np.asarray(actions_y)
+    _check_discount(gamma)
+    if not (x.size and y.size and x.ndim == y.ndim > 0 and x.shape[1:] == y.shape[1:]):
+        raise ValueError(f"the actions must be two lists of one kind, not {x.shape} and {y.shape}")
+    if not (np.isfinite(x).all() and np.isfinite(y).all()):
+        raise ValueError("the actions must be finite")
+    if len(x) * len(y) > 10**8:
+        raise ValueError(f"there may be 100 million pairs of steps, not {len(x):,} x {len(y):,}")
+    if x.ndim == 1 and "f" not in x.dtype.kind + y.dtype.kind:
+        return along(x[:, None] != y, gamma)
+    x, y = x.reshape(len(x), -1), y.reshape(len(y), -1)
+    return along(cdist(x, y, "cityblock") / x.shape[1], gamma)
+
+
+def optimal_policy(P: Any, R: ArrayLike, gamma: float = 0.99) -> Array:
+    """Return the best policy as (S, A), by policy iteration. Of actions whose values tie to nine
+    digits it takes the lowest-numbered, so in a terminal state it takes action 0.
+
+    >>> optimal_policy(np.ones((1, 3, 1)), [[0, 2, 2]])
+    array([[0., 1., 0.]])
+    """
+    R, value = np.asarray(R, float), np.zeros(len(np.asarray(R)))
+    _check_discount(gamma)
+    P, states, action = _transitions(P, R.shape, "P"), np.arange(len(R)), np.full(len(R), -1)
+    while True:
+        q = R + gamma * (P @ value).reshape(R.shape)
+        best = q >= q.max(1, keepdims=True) - 1e-9 * abs(q).max(1, keepdims=True) - 1e-15
+        if action.min() >= 0 and best[states, action].all():
+            return np.eye(R.shape[1])[best.argmax(1)]
+        action = np.where(best[states, action] & (action >= 0), action, q.argmax(1))
+        value = _solve(P[states * R.shape[1] + action], R[states, action], gamma)
+
+
+def transfer(d: Array, pi_x: Array, P_y: Any, pi_y: Array, gamma: float) -> tuple[Array, Array]:
+    """Let each y act as its nearest x does, the first of any that tie. Return those x, and from
+    each y the disagreement E[sum of gamma^t TV] with pi_y that follows."""
+    nearest = (d <= d.min(0) + 1e-9).argmax(0)
+    wrong = abs(pi_x[nearest] - pi_y).sum(1) / 2
+    return nearest, _solve(_follow(P_y, pi_x[nearest], "y")[0], wrong, gamma).clip(0)
+
+
+def transfer_bound(d: Array, gamma: float) -> Array:
+    """Return (1 + gamma) / (1 - gamma) min over x of PSM[x, y], which that disagreement never
+    passes (Agarwal et al. 2021, Theorem 1).
+
+    >>> transfer_bound(np.array([[2.0], [0.5]]), 0.5)
+    array([1.5])
+    """
+    return (1 + gamma) / (1 - gamma) * d.min(0)
+
+
+def _check_discount(gamma: float) -> None:
+    if not 0 <= gamma < 1:
+        raise ValueError(f"the discount gamma must be at least 0 and below 1, not {gamma}")
+
+
+def _distributions(rows: Any, name: str, shape: tuple[int, ...]) -> Any:
+    """Return sparse rows that sum to exactly 1, or name the first that is no distribution."""
+    rows = sparse.csr_array(rows, dtype=float, copy=True)
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    totals = rows.sum(1)
+    if (bad := ~(abs(totals - 1) < 1e-5) | ((rows < 0).sum(1) > 0)).any():
+        at = ", ".join(map(str, np.unravel_index(bad.argmax(), shape)))
+        raise ValueError(
+            f"{name}[{at}] is not a distribution: its entries must be 0 or more and sum to 1, and "
+            f"they sum to {totals[bad.argmax()]:g}"
+            + " (let a terminal state lead to itself)"
+            * (len(shape) > 1 and not totals[bad.argmax()])
+        )
+    rows.data /= totals.repeat(np.diff(rows.indptr))
+    return rows
+
+
+def _transitions(P: Any, shape: tuple[int, ...], name: str) -> Any:
+    P, (states, actions) = P if sparse.issparse(P) else np.asarray(P), shape
+    if P.shape not in ((states, actions, states), (states * actions, states)):
+        raise ValueError(f"{name} must have the shape {(states, actions, states)}, not {P.shape}")
+    return _distributions(P.reshape((states * actions, states)), name, shape)
+
+
+def _follow(P: Any, pi: Any, name: str) -> tuple[Any, Array]:
+    """Check a task and its policy; return the chain P^pi as sparse (S, S), and pi."""
+    pi = pi.toarray() if sparse.issparse(pi) else np.asarray(pi, float)
+    if pi.ndim != 2 or not pi.size:
+        raise ValueError(f"pi_{name} must be (states, actions), not {pi.shape}")
+    pi = _distributions(pi, f"pi_{name}", pi.shape[:1]).toarray()
+    mix = sparse.csr_array((pi.ravel(), np.arange(pi.size), np.r_[0 : pi.size + 1 : pi.shape[1]]))
+    chain = mix @ _transitions(P, pi.shape, f"P_{name}")
+    chain.eliminate_zeros()
+    return chain, pi
+
+
+def _check_pair(xs: Sequence[Any], ys: Sequence[Any], a: Array, b: Array, gamma: float) -> None:
+    _check_discount(gamma)
+    if a.shape[1] != b.shape[1]:
+        raise ValueError(
+            f"the tasks must share their actions, but have {a.shape[1]} and {b.shape[1]}"
+        )
+    size = 0.0
+    for x, y in zip(xs, ys):
+        widths = (zip(*np.unique(_widths(chain), return_counts=True)) for chain in (x, y))
+        for (i, n), (j, m) in itertools.product(*widths):
+            size += float(n) * m * ((i + j - 1) * 100 + (i + j - 1) ** 2 * (min(i, j) > 1))
+    if size > MAX_BYTES:
+        raise ValueError(
+            f"{len(a):,} x {len(b):,} states with these transitions would need {size / 1e9:.1f} GB, "
+            f"and the limit is {MAX_BYTES / 1e9:g} GB"
+        )
+
+
+def _solve(chain: Any, cost: Array, gamma: float) -> Array:
+    """Return the discounted sum of the costs along a sparse Markov chain, (I - gamma P)^-1 c."""
+    if chain.nnz == len(cost):  # one successor each, so the horizon can double at every pass
+        successor = chain.indices
+        while gamma > 1e-17:
+            cost = cost + gamma * cost.take(successor)
+            successor, gamma = successor.take(successor), gamma**2
+        return cost
+    system, unit = sparse.eye_array(len(cost), format="csr") - gamma * chain, abs(cost).max() or 1
+    with np.errstate(all="ignore"):
+        for attempt in range(1, 4) if len(cost) > 500 else ():
+            start = np.cos(attempt * np.arange(len(cost)))  # BiCGSTAB often breaks down from zeros
+            found = linalg.bicgstab(system, cost / unit, start, rtol=1e-12, maxiter=1000)[0] * unit
+            if abs(system @ found - cost).max() < 1e-9 * unit:
+                return found
+    return linalg.spsolve(system.tocsc(), cost)  # the chains that defeat it are thin, and easy here
+
+
+def _widths(chain: Any) -> Array:
+    """Count each state's successors, rounded up so that there are few different counts."""
+    steps = np.unique(np.ceil(1.3 ** np.arange(60)).astype(int))
+    counts = np.diff(chain.indptr)
+    return np.minimum(steps[steps.searchsorted(counts)], counts.max())
+
+
+UNIT = 2**48  # masses are whole numbers of 1 / UNIT, so that the simplex method is exact
+
+
+def _supports(chain: Any) -> list[tuple[Array, Array, Array]]:
+    """Group the states by width, as (states, successors, masses). Padding repeats a successor."""
+    groups, widths = [], _widths(chain)
+    for width in np.unique(widths):
+        states = np.flatnonzero(widths == width)
+        at, last = chain.indptr[states, None] + np.arange(width), chain.indptr[states + 1, None] - 1
+        mass = np.round(chain.data[np.minimum(at, last)] * (at <= last) * UNIT).astype(int).clip(1)
+        mass[np.arange(len(mass)), mass.argmax(1)] += UNIT - mass.sum(1)
+        groups.append((states, chain.indices[np.minimum(at, last)], mass))
+    return groups
+
+
+class _Couplings:
+    """Transport plans for many pairs of states, whose a and b successors are to be matched.
+
+    All the plans take each step of the simplex method together. A plan is a + b - 1 cells with
+    their flows, and the inverse of its basis, whose entries are only ever -1, 0 or 1. Plans are
+    kept from one round to the next, when few of them change.
+    """
+
+    def __init__(self, xs: Sequence[Array], ys: Sequence[Array], columns: int) -> None:
+        (x, to_x, p), (y, to_y, q) = xs, ys
+        self.a, self.b = a, b = p.shape[1], q.shape[1]
+        self.pairs = (x[:, None] * columns + y).ravel()
+        if min(a, b) == 1:  # there is only one plan
+            self.targets = (to_x[:, None] * columns + to_y).reshape(len(self.pairs), -1)
+            self.chance = (p[:, None] / UNIT * (q / UNIT)).reshape(self.targets.shape)
+            return
+        self.x, self.y = (to_x * columns).repeat(len(y), 0), np.tile(to_y, (len(x), 1))
+        # A speck more in every supply means that no flow is ever 0, and so that no plan cycles.
+        p, q = (p * 2 * a + 1).repeat(len(y), 0), np.tile(q * 2 * a, (len(x), 1))
+        # Begin in the north-west corner: a new cell wherever a supply or a demand runs out.
+        ends = np.hstack([p.cumsum(1)[:, :-1], q.cumsum(1)[:, :-1], p.sum(1, keepdims=True)])
+        order = ends.argsort(1)
+        self.flow = np.diff(np.take_along_axis(ends, order, 1), prepend=0)
+        self.row, self.column = (
+            (side.cumsum(1) - side).astype(np.int16)
+            for side in (order < a - 1, (order >= a - 1) & (order < a + b - 2))
+        )
+        sums = np.zeros((a + b - 1, a + b), np.int8)  # which supplies and demands each end adds up
+        sums[np.r_[: a - 1, -1], :a], sums[a - 1 : -1, a:] = np.tri(a), np.tri(b - 1, b)
+        self.inverse = np.diff(sums[order], axis=1, prepend=np.int8(0))
+        self.targets, self.chance = np.zeros_like(order), np.zeros(order.shape)
+        self.publish(slice(None))
+
+    def publish(self, at: Any) -> None:
+        self.targets[at] = np.take_along_axis(self.x[at], self.row[at], 1)
+        self.targets[at] += np.take_along_axis(self.y[at], self.column[at], 1)
+        self.chance[at] = (self.flow[at] + self.a) // (2 * self.a) / UNIT
+
+    def improve(self, d: Array, tolerance: float) -> Array:
+        """Make every plan the cheapest under d, and return their costs: the distances W1(d)."""
+        size = 2**19 // (self.a * self.b) + 1  # what the cache holds
+        for first in range(0, len(self.pairs) * (min(self.a, self.b) > 1), size):
+            self.pivot(np.arange(first, min(first + size, len(self.pairs))), d, tolerance)
+        return np.einsum("nk,nk->n", self.chance, d.take(self.targets))
+
+    def pivot(self, everyone: Array, d: Array, tolerance: float) -> None:
+        a, live = self.a, everyone
+        cost = d.take(self.x[live, :, None] + self.y[live, None])
+        price = np.einsum("nk,nkj->nj", d.take(self.targets[live]), self.inverse[live])
+        while len(live):
+            # Pricing every cell is the dear part, so it picks a candidate in each row.
+            columns = (cost - price[:, None, a:]).argmin(2)
+            offers, moved = np.take_along_axis(cost, columns[..., None], 2)[..., 0], None
+            for _ in range(a // 2 + 1):
+                reduced = offers - price[:, :a] - np.take_along_axis(price, a + columns, 1)
+                i = reduced.argmin(1)
+                gain = reduced[np.arange(len(i)), i]
+                n = np.flatnonzero(gain < -tolerance)
+                moved = n if moved is None else moved
+                at, i, j, each = live[n], i[n], columns[n, i[n]], np.arange(len(n))
+                cycle, flow = self.inverse[at, :, i] + self.inverse[at, :, a + j], self.flow[at]
+                out = np.where(cycle > 0, flow, 2**63 - 1).argmin(1)
+                leaving = self.inverse[at, out]
+                price[n] += gain[n, None] * leaving
+                cycle[each, out] = (
+                    0  # the entering cell takes over the leaving one's place and flow
+                )
+                self.flow[at] = flow - cycle * flow[each, out, None]
+                plan, cell = np.nonzero(cycle)
+                self.inverse[at[plan], cell] -= cycle[plan, cell, None] * leaving[plan]
+                self.row[at, out], self.column[at, out] = i, j
+            live, cost, price = live[moved], cost[moved], price[moved]
+        self.publish(everyone)
+
+
+def _fixed_point(
+    costs: Sequence[Array], xs: Sequence[Any], ys: Sequence[Any], gamma: float
+) -> Array:
+    """Solve d = max over k of costs[k] + gamma W1(d)(xs[k], ys[k]), by policy iteration.
+
+    With the couplings fixed, pairs of states form a Markov chain, and d solves a linear system.
+    Improving the couplings and solving again ends at the exact answer, within a few rounds. The
+    choice of k is improved whenever the couplings have settled (Hoffman and Karp 1966).
+    """
+    shape, cost = costs[0].shape, np.reshape(costs, (len(costs), -1))
+    tolerance, everything = 2e-13 * cost.max() / (1 - gamma), np.arange(cost.shape[1])
+    plans = [
+        (k, _Couplings(x, y, shape[1]))
+        for k in range(len(cost))
+        for x, y in itertools.product(_supports(xs[k]), _supports(ys[k]))
+    ]
+    d, choice = cost.max(0), cost.argmax(0)
+    while True:
+        value = cost.copy()
+        for k, plan in plans:
+            value[k, plan.pairs] += gamma * plan.improve(d, tolerance / 4)
+        chosen = value[choice, everything]
+        if abs(chosen - d).max() <= tolerance:
+            if not (better := value.max(0) > chosen + 2 * tolerance).any():
+                return np.where(chosen > 10 * tolerance, chosen, 0).reshape(shape)
+            choice[better] = value[:, better].argmax(0)
+            chosen = value[choice, everything]
+        parts = []
+        for k, plan in plans:
+            at = np.flatnonzero(choice[plan.pairs] == k) if len(cost) > 1 else slice(None)
+            parts.append(
+                (plan.chance[at], plan.pairs[at].repeat(plan.chance.shape[1]), plan.targets[at])
+            )
+        chance, *cells = (np.concatenate(part, axis=None) for part in zip(*parts))
+        d = d + _solve(sparse.csr_array((chance, cells), (len(d), len(d))), chosen - d, gamma)

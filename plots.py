@@ -248,6 +248,16 @@ def _gradient_figures(r: Result) -> Words:
             f"up to a change of {bound['change']:g}" if bound["change"] else "at no tested change"
         )
         rows.append((f"Keeps {bound['share']:.0%}", change + held))
+    if r.get("neutrality") is not None:
+        most = np.max(r["neutrality"])
+        rows.append(
+            (
+                "Neutral",
+                f"no: PSM between the same starts is up to {most:.3g}"
+                if most
+                else "yes: PSM between the same starts is 0",
+            )
+        )
     if "floor" in r:
         rows.append(("Floor", f"{r['floor']:.4g}, with {r['clipped']} cells clipped"))
     if failed := r.get("failed"):
@@ -302,9 +312,243 @@ def _peak_shift_rows(r: Result) -> list[list[Any]]:
     ]
 
 
+def _actions(r: Result, log: bool) -> Views:
+    conditions = r["conditions"]
+    curves: list[Panel] = [
+        Chart(
+            f"Return with {c['label']}",
+            "steps",
+            [_curve(name, c["steps"], y) for name, y in c["curves"].items()],
+        )
+        for c in conditions[::-1]
+    ]
+    x_label = "h" if "h" in conditions[0] else "copies"
+    if "set" in conditions[0]:
+        x_label, conditions = "actions", [c | {"actions": len(c["similarity"])} for c in conditions]
+    ordered = sorted(conditions, key=lambda c: c[x_label])
+    band = np.transpose([c["gap_ci"] for c in ordered]) if ordered[0]["gap_ci"] else None
+    style = "line" if len({c[x_label] for c in ordered}) == len(ordered) > 1 else "dots"
+    gap = Chart(
+        "Gap",
+        x_label,
+        [Series("", [c[x_label] for c in ordered], [c["gap"] for c in ordered], style, band)],
+    )
+    maps: list[Panel] = [
+        Grid(
+            f"{c['label']}: {title}",
+            range(len(c[key])),
+            range(len(c[key])),
+            _array(c[key]),
+            limits=(0, 1),
+        )
+        for c in conditions
+        for key, title in (
+            ("similarity", "K"),
+            ("coupling", "what moves together in DQN"),
+            ("estimate", "K from experience"),
+        )
+        if c[key] is not None
+    ]
+    names = list(conditions[0]["curves"])
+    figures = [("", "Gap", "Closed by learned K", "g-score")] + [
+        (
+            c["label"],
+            *(
+                _figure(c[key], c[f"{key}_ci"], form)
+                for key, form in (("gap", ".2f"), ("closed", ".0%"), ("g_score", ".2f"))
+            ),
+        )
+        for c in conditions
+    ]
+    steps = [("", *names)] + [
+        (c["label"], *(_figure(c["steps_to_threshold"][name], form=",") for name in names))
+        for c in conditions
+    ]
+    tables: list[Panel] = [
+        _table("", figures),
+        _table(f"Steps to a return of {conditions[0]['threshold']:.3g}", steps),
+    ]
+    return {"Gap": [curves[0], gap], "Curves": curves, "Similarity": maps, "Figures": tables}
+
+
+def _actions_rows(r: Result) -> list[list[Any]]:
+    return [["condition", "copies", "curve", "seed", "step", "return"]] + [
+        [c["label"], c["copies"], name, seed, *point]
+        for c in r["conditions"]
+        for name, by_seed in c["curves"].items()
+        for seed, curve in enumerate(by_seed, r["settings"]["seed"])
+        for point in zip(c["steps"], curve)
+    ]
+
+
+def _spread(by_seed: Any, form: str) -> str:
+    x = _array(by_seed)
+    return (
+        "-"
+        if np.isnan(x).any()
+        else f"{x.mean():{form}}" + (f" ({x.std(ddof=1):{form}})" if len(x) > 1 else "")
+    )
+
+
+def _by_seed(r: Result, columns: dict[str, dict[str, Any]], form: str) -> Words:
+    """Return a table of methods (down) by columns, each cell a mean over seeds."""
+    rows = [
+        (m, *(_spread(column[m], form) for column in columns.values()))
+        for m in next(iter(columns.values()))
+    ]
+    return _table(
+        f"Mean (standard deviation) over {r['settings']['seeds']} seeds", [("", *columns), *rows]
+    )
+
+
+def _seed_rows(
+    r: Result, name: str, columns: dict[Any, dict[str, Any]], value: str
+) -> list[list[Any]]:
+    return [[name, "method", "seed", value]] + [
+        [key, method, *cell]
+        for key, column in columns.items()
+        for method, by_seed in column.items()
+        for cell in enumerate(by_seed, r["settings"]["seed"])
+    ]
+
+
+def _psm(r: Result, log: bool) -> Views:
+    found: Views = {}
+    for name, c in zip(("Tasks", "Cake", "Spinach", "Jumping"), r["conditions"]):
+        shown = np.s_[:56, :56] if name == "Jumping" else np.s_[:, :]  # the two best episodes
+        found[name] = []
+        for metric, title in ("psm", "PSM"), ("bisimulation", "Bisimulation"):
+            d = _array(c[metric])
+            best = np.arange(len(d))[:, None] == c[f"{metric}_match"]
+            rows, columns = map(range, d[shown].shape)
+            found[name].append(
+                Grid(f"{title}, x (down) by y; o is nearest", rows, columns, d[shown], best[shown])
+            )
+        states = np.arange(len(c["bound"]))
+        series = [
+            Series(label, states, c[key], "dots")
+            for label, key in (("bound", "bound"), ("disagreement", "psm_disagreement"))
+        ]
+        found[name].append(Chart(f"Transfer by PSM: {c['label']}", "state y", series))
+    keys = "psm", "bound", "psm_disagreement", "bisimulation_disagreement"
+    table = [("", "PSM", "Bound", "Wrong by PSM", "by bisim.")] + [
+        (c["label"][:38], *(f"{c['start'][key]:.2f}" for key in keys)) for c in r["conditions"]
+    ]
+    return found | {
+        "Figures": [
+            _table("From the start: distance, and discounted disagreement after transfer", table)
+        ]
+    }
+
+
+def _psm_rows(r: Result) -> list[list[Any]]:
+    return [["tasks", "x", "y", "psm", "bisimulation"]] + [
+        [c["label"], x, y, c["psm"][x][y], c["bisimulation"][x][y]]
+        for c in r["conditions"]
+        for x, y in np.ndindex(len(c["psm"]), len(c["psm"][0]))
+    ]
+
+
+def _solved(method: str, solved: Any, training: Any) -> Grid:
+    """Return the share of seeds that solve each jumping task, by height (up) and position."""
+    marked = _array(training)[:, ::-1].all(0)  # a random grid's tasks are shared by no two seeds
+    return Grid(
+        f"{method}; o is trained",
+        range(20, 9, -1),
+        range(20, 46),
+        _mean(solved)[::-1],
+        marked,
+        (0, 1),
+    )
+
+
+def _jumping_columns(r: Result) -> dict[str, Any]:
+    return (
+        {"red": r["solved"], "green": r["solved_green"]}
+        if "solved_green" in r
+        else {"white": r["solved"]}
+    )
+
+
+def _jumping(r: Result, log: bool) -> Views:
+    columns = {f"Solved, % ({colour})": column for colour, column in _jumping_columns(r).items()}
+    found: Views = {"Solved": [_solved(m, x, r["training"]) for m, x in r["maps"].items()]}
+    if r["settings"]["grid"] == "random":
+        found["First seed"] = [_solved(m, x[:1], r["training"][:1]) for m, x in r["maps"].items()]
+    return found | {"Figures": [_by_seed(r, columns, ".1f")]}
+
+
+def _lqr_columns(r: Result) -> dict[Any, Any]:
+    return {c["distractors"]: c["error"] for c in r["conditions"]}
+
+
+def _lqr(r: Result, log: bool) -> Views:
+    errors = dict(sorted(_lqr_columns(r).items()))
+    series = [
+        Series(
+            m,
+            list(errors),
+            np.log10([_array(e[m]).mean() + 1e-12 for e in errors.values()]),
+            "line" if len(errors) > 1 else "dots",
+        )
+        for m in r["settings"]["methods"]
+    ]
+    return {
+        "Error": [Chart("log10 of the cost above the optimum", "distractors", series)],
+        "Figures": [_by_seed(r, errors, ".2g")],
+    }
+
+
+def _hue_pse(r: Result, log: bool) -> Views:
+    order = np.argsort(r["stimuli"])
+    series = [
+        _curve(m, _array(r["stimuli"])[order], _array(x)[:, order]) for m, x in r["returns"].items()
+    ]
+    columns = {
+        "Trained hues": r["own"],
+        "All hues": {m: np.mean(x, 1) for m, x in r["returns"].items()},
+    }
+    title = "Return after training on {:g} and {:g}".format(*r["settings"]["trained"])
+    return {
+        "Gradients": [Chart(title, "hue", series, log)],
+        "Figures": [_by_seed(r, columns, ".2f")],
+    }
+
+
+def _hue_pse_rows(r: Result) -> list[list[Any]]:
+    by_hue = {
+        hue: {m: [row[i] for row in x] for m, x in r["returns"].items()}
+        for i, hue in enumerate(r["stimuli"])
+    }
+    return _seed_rows(r, "hue", by_hue, "return")
+
+
+def _distracting_columns(r: Result) -> dict[str, Any]:
+    return {"seen": r["seen"], "unseen": r["unseen"]} | (
+        {"expert": dict.fromkeys(r["seen"], r["expert"])} if r["expert"] else {}
+    )
+
+
+def _distracting(r: Result, log: bool) -> Views:
+    series = [Series(m, r["seen"][m], y, "dots") for m, y in r["unseen"].items()]
+    chart = Chart(
+        "Each seed's return on unseen backgrounds", "return on the training backgrounds", series
+    )
+    return {"Returns": [chart], "Figures": [_by_seed(r, _distracting_columns(r), ".0f")]}
+
+
 KINDS: dict[str, tuple[Callable[[Result, bool], Views], Callable[[Result], list[list[Any]]]]] = {
     "gradient": (_gradient, _gradient_rows),
+    "actions": (_actions, _actions_rows),
     "peak-shift": (_peak_shift, _peak_shift_rows),
+    "psm": (_psm, _psm_rows),
+    "jumping": (_jumping, lambda r: _seed_rows(r, "obstacle", _jumping_columns(r), "solved")),
+    "lqr": (_lqr, lambda r: _seed_rows(r, "distractors", _lqr_columns(r), "error")),
+    "hue-pse": (_hue_pse, _hue_pse_rows),
+    "distracting": (
+        _distracting,
+        lambda r: _seed_rows(r, "test", _distracting_columns(r), "return"),
+    ),
 }
 
 
@@ -402,6 +646,9 @@ def live(plan: Result, now: Progress) -> Views:
             [_mean(pictures.get(row, [[np.nan] * len(rows)])) for row in range(len(rows))]
         )
         found["Matrix"] = [Grid("Score: trained (down), tested (across)", rows, rows, matrix)]
+    if plan["kind"] == "jumping" and now.state != "finished" and pictures:
+        maps = {rows[row]: _array(x) for row, x in sorted(pictures.items())}
+        found = {"Solved": [_solved(m, x[:, 0], x[:, -1]) for m, x in maps.items()], **found}
     return found
 
 
@@ -504,6 +751,8 @@ def _draw_grid(grid: Grid, width: int, height: int, ascii: bool) -> list[Text]:
         cells = [
             [re.sub(r"^0(?=\.)|(?<=^1\.0)0", "", c) if brief else c for c in row] for row in cells
         ]
+        for i, j in np.argwhere(grid.marked[:200, :60]) if grid.marked is not None else ():
+            cells[i][j] = "o" + cells[i][j]
         size = max(3, *(len(cell) for row in cells for cell in row)) + 1
         if margin + size * len(columns) <= width and len(rows) <= 200:
             lines = [

@@ -119,7 +119,7 @@ def parse(text: str) -> Matrix:
         }
         if {"train", "test"} <= roles.keys() and len(row) > 2:
             return _long(row, rows[start + 1 :], roles)
-    return _square(rows)
+    return _square(rows, spaced=delimiter == " ")
 
 
 def _value(cell: str, where: str) -> float:
@@ -190,7 +190,8 @@ def _take_header(rows: Rows) -> tuple[list[str] | None, Rows]:
     data = [i for i, row in enumerate(rows) if is_data(row)]
     if not data:
         raise ValueError(
-            "no row holds only a label and numbers; a long table needs columns named train, test and score"
+            "no row holds just a label and numbers; "
+            "a long table needs columns named train, test and score"
         )
     first, last = data[0], data[-1] + 1
     # A triangle's first or last row may be a label alone, and a row with a typo is still a row.
@@ -198,42 +199,52 @@ def _take_header(rows: Rows) -> tuple[list[str] | None, Rows]:
         first -= 1
     while first and 2 * sum(map(_is_value, rows[first - 1])) > len(rows[first]):
         first -= 1
-    named = {*rows[first], *rows[max(first - 1, 0)]}
+    known = {*rows[first], *rows[max(first - 1, 0)]}
     while last < len(rows) and (
-        rows[last][0] in named or 2 * sum(map(_is_value, rows[last])) > len(rows[last])
+        rows[last][0] in known or 2 * sum(map(_is_value, rows[last])) > len(rows[last])
     ):
         last += 1
     above, (top, *body) = rows[first - 1] if first else [], rows[first:last]
     if not body:
         raise ValueError("there is only one row of numbers")
     width = max(map(len, body))
-    if 2 * len(above) > width and len(above) > 1 and (above[0] == "" or len(body) < width + 1):
-        if len(above) >= width - 1 or len(body) == width:
-            return above, [top, *body]
-    # A header of numbers looks like data. It shows by its corner, or as one row too many.
+    fits = len(above) >= width - 1 or len(body) == width
+    if len(above) > 1 and fits and (above[0] == "" or len(body) <= width):
+        return above, [top, *body]
+    # A header of numbers looks like data. It shows as one row too many, or by its corner.
     down, across = _labels([row[0] for row in body]), _labels(top[-len(body) :])
     if len(top) == len(body) and (width == len(body) or set(down) == set(across)):
         return top, body
     if len(top) == len(body) + 1 and not _is_value(top[0]) and all(map(_is_value, top[1:])):
-        diagonal = [cell for i, row in enumerate(body, 1) for cell in row[i : i + 1]]
-        whole = all(isinstance(label, int) for label in across) and len(set(across)) == len(across)
-        if any(map(_is_value, diagonal)) or whole or _number(top[0]) is None:
-            if set(down) == set(across) or (
-                top[0] == "" and width == len(top) and any(map(_is_value, diagonal))
-            ):
-                return top, body
+        diagonal = any(_is_value(cell) for i, row in enumerate(body, 1) for cell in row[i : i + 1])
+        named = _number(top[0]) is None
+        if (diagonal and top[0] == "" and width == len(top)) or (
+            named and set(down) == set(across)
+        ):
+            return top, body
+        if set(down) == set(across) and diagonal:
+            return top, body
+        if top[0] == "" and down == across == sorted(set(across)):
+            raise ValueError(
+                "the first row may be labels or data: put a word in the corner if it is labels, or NA"
+            )
     return None, [top, *body]
 
 
-def _square(rows: Rows) -> Matrix:
+def _square(rows: Rows, spaced: bool) -> Matrix:
     header, body = _take_header(rows)
     n, width = len(body), max(map(len, body))
     if n * width > MAX_CELLS + 6000:
         raise ValueError(f"the table has more than {MAX_CELLS:,} cells")
     firsts = [row[0] for row in body]
     wordy = 2 * sum(_number(cell) is None for cell in firsts) > n
-    labelled = wordy or ((width == n + 1 or len(header or []) == n + 1) and len(set(firsts)) == n)
-    if width > n + labelled or (width < n - 1 + labelled and len({*map(len, body)}) == 1):
+    ragged = len({*map(len, body)}) > 1
+    labelled = wordy or (
+        (width == n + 1 or (ragged and len(header or []) == n + 1)) and len(set(firsts)) == n
+    )
+    if spaced and header and not n <= len(header) <= n + labelled:
+        header = None  # the words of a title
+    if width > n + labelled or (width < n - 1 + labelled and not ragged):
         raise ValueError(f"the table is not square: it has {n} rows of {width - wordy} numbers")
     down, body = (firsts, [row[1:] for row in body]) if labelled else (None, body)
     across = header[1:] if header and labelled and len(header) == n + 1 else header
@@ -251,7 +262,7 @@ def _square(rows: Rows) -> Matrix:
     lines, columns = _distinct(_labels(down)), _distinct(_labels(across))
     if set(lines) == set(columns):
         place = {label: j for j, label in enumerate(columns)}
-        return Matrix(values[None, :, [place[label] for label in lines]][:], lines, layout)
+        return Matrix(values[None, :, [place[label] for label in lines]], lines, layout)
     if lines in (list(range(n)), list(range(1, n + 1))):  # pandas' or R's row numbers
         return Matrix(values[None], columns, layout)
     if columns == list(range(n)) or across == [f"V{j + 1}" for j in range(n)]:
@@ -307,6 +318,15 @@ def _fill(
     )
 
 
+def _large_means_alike(matrix: NDArray[np.float64]) -> bool:
+    """Alike stimuli relate alike to all the others. See whether large values go with that."""
+    x = np.ma.masked_invalid(np.where(np.eye(len(matrix)), np.nan, matrix))
+    i, j = np.triu_indices(len(x), 1)
+    if len(x) < 8 or not x.std():
+        return False
+    return bool(np.ma.corrcoef(x[i, j], abs(x[i] - x[j]).mean(1))[0, 1] < -0.4)
+
+
 def guess_kind(values: NDArray[np.float64]) -> tuple[str, str]:
     """Return the kind of the numbers and the reason, or raise a ValueError if it is unclear.
 
@@ -323,6 +343,8 @@ def guess_kind(values: NDArray[np.float64]) -> tuple[str, str]:
             raise ValueError(
                 f"the diagonal is 0, as for distances, but the rest is not like them: {ask}"
             )
+        if _large_means_alike(values[0, :200, :200]):
+            return "similarity", "the diagonal is 0, but pairs with large values have like rows"
         return "dissimilarity", "the diagonal is 0"
     if not symmetric or len(values) > 1:
         return "scores", "the matrix is not symmetric" if len(values) == 1 else "there are seeds"

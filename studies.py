@@ -15,23 +15,33 @@ torch are imported where they are used, so that listing and summarising need nei
 import contextlib
 import copy
 import difflib
-import hashlib
 import inspect
+import itertools
 import math
 import numbers
-import pickle
-import sys
-import sysconfig
-import types
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from gengrad import envs
-from gengrad.sweep import Array, Cell, Data, Job, Outputs, Settings, Study, plain, split
+from gengrad.sweep import (
+    Array,
+    Cell,
+    Data,
+    Job,
+    Outputs,
+    Settings,
+    Study,
+    digest,
+    fingerprint,
+    plain,
+    split,
+)
 
 __all__ = ["SETTINGS", "STUDIES", "Gradient", "Own", "command", "configure"]
 
@@ -61,6 +71,25 @@ SETTINGS = {
     "period": Setting(float, "the period of a stimulus that goes round a circle", low=1e-9),
     "env": Setting(str, "a Gymnasium id"),
     "vary": Setting(str, "the constructor argument or attribute to vary"),
+    "copies": Setting(int, "how many times larger each action set is", many=True, low=1, high=500),
+    "actions": Setting(str, "what the added actions do", choices=("duplicate", "noop", "random")),
+    "shuffle": Setting(bool, "put the actions in a random order"),
+    "similarity": Setting(object, "your own K for the oracle: a matrix, or a file that holds one"),
+    "methods": Setting(str, "the methods to compare, or all", many=True),
+    "grid": Setting(str, "the jumping tasks to train on", choices=("wide", "narrow", "random")),
+    "colours": Setting(bool, "jump over red obstacles, and run into green ones"),
+    "soft": Setting(bool, "weight the contrastive loss by the metric (the paper's Equation 4)"),
+    "distractors": Setting(int, "how many distracting inputs", many=True, low=20, high=100_000),
+    "tasks": Setting(str, "two toy-text or MiniGrid ids to compare", many=True),
+    "gamma": Setting(float, "the metric's discount", low=0, high=0.9999),
+    "trained": Setting(float, "the two hues to train on", many=True, low=-360, high=720),
+    "sets": Setting(
+        str,
+        "the enlarged action sets: duplicate, full or noop",
+        many=True,
+        choices=("duplicate", "full", "noop"),
+    ),
+    "backgrounds": Setting(str, "a folder of videos, each a folder of frames (DAVIS's layout)"),
     "force": Setting(bool, "train even if random play shows no effect of the stimulus"),
 }
 
@@ -104,8 +133,6 @@ def configure(study: Study, given: Settings) -> Settings:
         raise ValueError(f"{study.name} has no setting {name}; {hint}")
     given = {name: _checked(name, value) for name, value in given.items() if value is not None}
     s |= (copy.deepcopy(study.paper) if given.get("preset") == "paper" else {}) | given
-    if s.get("device", "cpu") != "cpu":
-        _check_device(s["device"])
     study.complete(s)
     return plain(s)
 
@@ -131,15 +158,6 @@ def command(plan: Settings) -> list[str] | None:
     return words
 
 
-def _check_device(device: str) -> None:
-    import torch
-
-    found = ["cpu"] + ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.mps.is_available()
-    found += [f"cuda:{i}" for i in range(torch.cuda.device_count())]
-    if device not in found:
-        raise ValueError(f"there is no device {device} here: torch finds {', '.join(found)}")
-
-
 def _choose_learner(s: Settings, defaults: Settings) -> None:
     """Fill in the learner's settings and the steps, keeping what the user changed."""
     changed = s["learner"]
@@ -162,26 +180,47 @@ def _config(s: Settings) -> Any:
     return Config(**s["learner"], steps=s["steps"], device=s["device"])
 
 
-def _agent(s: Settings, batch: Any, job: Job, similarity: Array | None = None) -> Any:
+def _agent(s: Settings, batch: Any, job: Job, similarity: Any = None, auxiliary: Any = None) -> Any:
     from gengrad.agents import DQN, Tabular
 
     if s.get("agent") == "tabular":
         return Tabular(batch, _config(s), similarity)
-    return DQN(batch, _config(s), job.rngs(), similarity)
+    return DQN(batch, _config(s), job.rngs(), similarity, auxiliary)
 
 
 def _training(
-    agent: Any, batch: envs.Batch, job: Job, checks: int, share: float = 0.95
+    agent: Any, batch: envs.Batch, job: Job, checks: int, *also: Any, share: float = 0.95
 ) -> Iterator[int]:
-    """Train, posting progress; pause at step 0 and `checks` more times, evenly spaced."""
+    """Train, posting progress; yield at step 0 and `checks` more times, evenly spaced. `also` is
+    whatever else the caller changes as it goes, for the checkpoints."""
     from gengrad.agents import train
 
-    steps = agent.config.steps
+    steps, rng = agent.config.steps, job.rng(1)
+    job.keep(agent, batch, rng, *also)
     pauses = {math.ceil(steps * i / checks) for i in range(checks + 1)}
-    for step in train(agent, batch, job.rng(1)):
+    for step in train(agent, batch, rng):
         if step in pauses:
             yield step
-        job.tick(share * step / steps)
+        if step:
+            job.rest(share * step / steps)
+
+
+def _replay_bytes(s: Settings, observation: Array) -> int:
+    """Return the size of one agent's replay, given one observation."""
+    learner = s["learner"]
+    kept = min(learner.get("replay", 50_000), s["steps"] * learner.get("copies", 1))
+    return kept * (2 * observation.nbytes + 16) * (s["agent"] == "dqn")
+
+
+def _choose_methods(s: Settings, known: Iterable[str]) -> None:
+    s["methods"] = list(known) if s["methods"] == ["all"] else s["methods"]
+    if odd := [method for method in s["methods"] if method not in known]:
+        raise ValueError(f"there is no method {odd[0]}: choose from {', '.join(known)}, or all")
+
+
+def _check_learner(s: Settings, known: Iterable[str]) -> None:
+    if odd := s["learner"].keys() - known:
+        raise ValueError(f"there is no learner setting {min(odd)}: choose from {', '.join(known)}")
 
 
 def _label(value: Any) -> str:
@@ -191,15 +230,14 @@ def _label(value: Any) -> str:
 # ---------------------------------------------------------------- across stimuli
 
 VECTOR_DQN: Settings = {
-    "steps": 15_000, "copies": 8, "hidden": [128, 128], "batch": 64, "double": True,
-    "lookahead": 5, "hold": 4, "rate": 1e-3, "final_rate": 1e-4, "target_every": 50,
-    "explore_share": 0.15, "warmup": 200, "replay": 100_000, "standardise": True,
-    "reward_scale": 0.1,
+    "steps": 25_000, "copies": 8, "hidden": [128, 128], "batch": 64, "double": True,
+    "lookahead": 5, "rate": 1e-3, "final_rate": 1e-4, "target_every": 50, "explore_share": 0.15,
+    "warmup": 200, "replay": 100_000, "standardise": True, "reward_scale": 0.1,
 }  # fmt: skip
 PIXEL_DQN: Settings = {
-    "steps": 4000, "copies": 4, "conv": [[16, 8, 4], [16, 4, 2]], "hidden": [128], "batch": 32,
-    "double": True, "lookahead": 8, "hold": 4, "gamma": 0.97, "rate": 1e-3, "final_rate": 1e-4,
-    "target_every": 50, "explore_share": 0.2, "epsilon": 0.1, "warmup": 100, "replay": 16_000,
+    "steps": 6000, "copies": 8, "conv": [[16, 8, 4], [16, 4, 2]], "hidden": [128], "batch": 32,
+    "double": True, "lookahead": 16, "hold": 2, "gamma": 0.98, "rate": 1e-3, "final_rate": 1e-4,
+    "target_every": 50, "explore_share": 0.2, "warmup": 100, "replay": 30_000,
 }  # fmt: skip
 PPO: Settings = {"steps": 100_000, "n_steps": 128}
 
@@ -254,6 +292,17 @@ class Gradient(Study):
         alone = s["agent"] not in ("dqn", "tabular") or s["learner"].get("conv")
         return split(range(len(s["values"])), s["seeds"], 1 if alone else self.population)
 
+    def needs(self, s: Settings) -> tuple[float, float]:
+        return max(map(len, self.jobs(s))) * _replay_bytes(s, self.example(s)), 0
+
+    def example(self, s: Settings) -> Array:
+        """Return something as large as one observation in the replay."""
+        return np.zeros(4)
+
+    def finite(self, s: Settings, row: int) -> list[envs.MDP]:
+        """Return the task as MDPs that together hold every start, or nothing if it is not finite."""
+        return []
+
     def batch(self, s: Settings, rows: Array, copies: int, rng: Generator) -> Any:
         from gengrad.simulators import Gyms, for_network
 
@@ -286,7 +335,7 @@ class Gradient(Study):
         batch = self.batch(s, job.rows, s["learner"].get("copies", 1), job.rng(0))
         agent, rng = _agent(s, batch, job), job.rng(2)
         best, kept = np.full(len(job.rows), -np.inf), copy.deepcopy(agent.weights)
-        for step in _training(agent, batch, job, self.checks, share=0.85):
+        for step in _training(agent, batch, job, self.checks, rng, best, kept, share=0.85):
             own = self.score(s, agent.act, job.rows[:, None], 10, rng)["returns"][:, 0]
             job.record(step, own)
             better = own >= best
@@ -335,7 +384,7 @@ class Gradient(Study):
         ) > 2 * error, "two standard errors above a random policy"
 
     def summarise(self, s: Settings, data: Data) -> dict[str, Any]:
-        from gengrad.law import fit_law
+        from gengrad.law import fit_law, neutrality
 
         tests = {
             key: np.swapaxes(data[key], 0, 1)
@@ -367,6 +416,12 @@ class Gradient(Study):
         result |= {"stimulus": self.stimulus, "returns": returns, "failed": failed}
         result |= {"landing_rate": tests["landing"]} if "landing" in tests else {}
         result |= {"chance": chance} if "chance" in data else {}
+        result["neutrality"] = None
+        with contextlib.suppress(ValueError):  # the task is not finite, or is past PSM's limit
+            tasks = [self.finite(s, row) for row in range(len(s["values"]))]
+            result["neutrality"] = neutrality(tasks) if tasks[0] else None
+        if result["neutrality"] is None:
+            result["notes"].append("Neutrality is computed for small finite tasks alone.")
         return result
 
 
@@ -500,6 +555,10 @@ class Hue(Gradient):
     def chance(self, s: Settings, job: Job) -> Outputs:
         return {}
 
+    def finite(self, s: Settings, row: int) -> list[envs.MDP]:
+        table = envs.room(s["size"], ((self.paint(s["values"][row]),),))
+        return table.parts((s["size"] - 2) ** 2)  # one for each place of the goal
+
     def learned(self, s: Settings, own: dict[str, Array], data: Data) -> tuple[Array, str]:
         return own["returns"] >= 0.9, "a return of 0.9"
 
@@ -523,7 +582,7 @@ class PoleLength(Gradient):
 
     def learners(self, s: Settings) -> dict[str, Settings]:
         zoo = {"n_steps": 32, "batch_size": 256, "n_epochs": 20, "gamma": 0.98, "gae_lambda": 0.8}
-        dqn = VECTOR_DQN | {"steps": 8000, "hidden": [64, 64], "hold": 1}
+        dqn = VECTOR_DQN | {"steps": 16_000, "hidden": [64, 64]}
         return {"dqn": dqn, "ppo": zoo | {"steps": 60_000, "learning_rate": 1e-3}}
 
     def make_env(self, s: Settings, row: int) -> Any:
@@ -556,7 +615,7 @@ class LanderPosition(Gradient):
 
     def learners(self, s: Settings) -> dict[str, Settings]:
         zoo = {"n_steps": 2048, "n_epochs": 4, "gamma": 0.999, "gae_lambda": 0.98, "ent_coef": 0.01}
-        dqn = VECTOR_DQN | {"steps": 25_000, "hold": 1, "gamma": 0.995}
+        dqn = VECTOR_DQN | {"gamma": 0.995}
         return {"dqn": dqn, "ppo": zoo | {"steps": 1_000_000}}
 
     def make_env(self, s: Settings, row: int) -> Any:
@@ -583,6 +642,9 @@ class HallwayHue(Gradient):
         self.make_env(s, 0).close()  # so that missing GL libraries are named before any job starts
         return {"dqn": PIXEL_DQN, "ppo": PPO | {"steps": 200_000}}
 
+    def example(self, s: Settings) -> Array:
+        return np.zeros((60, 80, 3), np.uint8)
+
     def make_env(self, s: Settings, row: int) -> Any:
         from gengrad.simulators import hallway
 
@@ -593,8 +655,8 @@ class HallwayOrientation(HallwayHue):
     name = "hallway-orientation"
     question = "In a grey 3-D hallway, does reaching a key carry over as it turns?"
     stimulus = "orientation"
-    laptop = HallwayHue.laptop | {"values": list(range(0, 181, 30)), "seeds": 2, "period": 180}
-    paper = Gradient.paper
+    laptop = HallwayHue.laptop | {"values": list(range(0, 121, 30)), "period": 180}
+    paper = Gradient.paper | {"values": list(range(0, 181, 30))}
 
 
 class AnyEnv(Gradient):
@@ -604,7 +666,12 @@ class AnyEnv(Gradient):
         from gengrad.simulators import for_network, is_image
 
         with for_network(self.make_env(s, 0)) as env:
-            return {"dqn": PIXEL_DQN if is_image(env.observation_space) else VECTOR_DQN, "ppo": PPO}
+            pixels = is_image(env.observation_space)
+        # Held random actions find rewards that lie a long push away, as in MountainCar.
+        return {
+            "dqn": PIXEL_DQN if pixels else VECTOR_DQN | {"hold": 10, "epsilon": 0.02},
+            "ppo": PPO,
+        }
 
     def complete(self, s: Settings) -> None:
         from gengrad.simulators import trace
@@ -630,6 +697,14 @@ class AnyEnv(Gradient):
                 f"{self.named(s)} changes nothing: the same random play sees the same observations, "
                 "rewards and endings at every value (if only skilled play meets it, add --force)"
             )
+
+    def example(self, s: Settings) -> Array:
+        if s["agent"] != "dqn":
+            return super().example(s)
+        with contextlib.closing(
+            self.batch(s, np.zeros(1, int), 1, np.random.default_rng(0))
+        ) as batch:
+            return batch.observation
 
     def named(self, s: Settings) -> str:
         return s.get("vary", "the stimulus")
@@ -657,6 +732,12 @@ class Gym(AnyEnv):
         from gengrad.simulators import varied
 
         return varied(s["env"], s["vary"], s["values"][row])
+
+    def finite(self, s: Settings, row: int) -> list[envs.MDP]:
+        from gengrad.simulators import finite
+
+        with self.make_env(s, row) as env:
+            return [finite(env)]
 
 
 class Own(AnyEnv):
@@ -705,7 +786,7 @@ class Own(AnyEnv):
             s["seeds"] = max(counts, default=1)
         if self.train is not None or self.policies is not None:
             s["agent"] = "own"
-        s["code"] = _fingerprint([self.source, self.maker, self.train, self.policies, self.values])
+        s["code"] = fingerprint([self.source, self.maker, self.train, self.policies, self.values])
         super().complete(s)
 
     def learners(self, s: Settings) -> dict[str, Settings]:
@@ -743,84 +824,6 @@ class Own(AnyEnv):
             | weights
             | self.chance(s, job)
         )
-
-
-def _fingerprint(value: Any) -> str:
-    """Digest the user's code and all that it refers to, so that no edit resumes from stale results.
-
-    Pickle walks the objects. Installed code counts by its name; the user's own, by its content.
-    """
-    installed = tuple(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
-    digest, seen = hashlib.sha256(), set()
-
-    def local(module: str | None) -> bool:
-        if str(module).split(".")[0] in ("gengrad", *sys.builtin_module_names):
-            return False
-        file = getattr(sys.modules.get(str(module)), "__file__", None) or ""
-        return not file.startswith(installed) and "site-packages" not in file
-
-    def names(code: types.CodeType) -> list[str]:
-        inner = [c for c in code.co_consts if isinstance(c, types.CodeType)]
-        return [*code.co_names, *(name for c in inner for name in names(c))]
-
-    def content(x: Any) -> Any:
-        if isinstance(x, types.CodeType):
-            return x.co_code, x.co_consts, x.co_names
-        if isinstance(x, types.FunctionType):
-            used = (
-                [x.__globals__.get(name) for name in names(x.__code__)]
-                if local(x.__module__)
-                else x.__module__
-            )
-            cells = [cell.cell_contents for cell in x.__closure__ or ()]
-            return x.__code__, x.__defaults__, x.__kwdefaults__, cells, used
-        members = sorted(
-            (k, v)
-            for k, v in vars(x).items()
-            if not k.startswith(("__", "_abc")) or inspect.isfunction(v)
-        )
-        return (
-            x.__name__,
-            getattr(x, "__bases__", ()),
-            members if local(getattr(x, "__module__", x.__name__)) else (),
-        )
-
-    class Walker(pickle.Pickler):
-        def persistent_id(self, x: Any) -> Any:
-            if isinstance(x, set | frozenset):  # their order differs from one process to the next
-                return sorted(map(repr, x))
-            if (
-                type(x).__module__.startswith("torch")
-                and hasattr(x, "numpy")
-                and not isinstance(x, type)
-            ):
-                return [x.detach().cpu().numpy()]
-            if isinstance(x, property | staticmethod | classmethod):
-                return [getattr(x, "fget", None) or x.__func__]  # type: ignore[union-attr]
-            if isinstance(x, types.CodeType | types.FunctionType | types.ModuleType | type):
-                own = (
-                    isinstance(x, types.CodeType)
-                    or "<" in getattr(x, "__qualname__", "")
-                    or local(getattr(x, "__module__", x.__name__))
-                )
-                if not own or id(x) in seen:
-                    return getattr(x, "__qualname__", "") or getattr(x, "__name__", "code")
-                seen.add(id(x))
-                return [content(x)]
-            return None
-
-        def reducer_override(self, x: Any) -> Any:
-            try:
-                return (
-                    NotImplemented
-                    if isinstance(x, types.BuiltinFunctionType)
-                    else x.__reduce_ex__(4)
-                )
-            except TypeError:  # an open file, a lock: nothing that holds a result
-                return str, (type(x).__name__,)
-
-    Walker(types.SimpleNamespace(write=digest.update), 4).dump(value)
-    return digest.hexdigest()[:16]
 
 
 class PeakShift(Study):
@@ -870,7 +873,7 @@ class PeakShift(Study):
             )
         # The test shows one goal at a time, in every hue.
         probe = room(tuple((envs.round_colour(self.rewarded + shift),) for shift in self.probes))
-        agent.inputs = envs.Tables(probe, rows, 1, job.rng()).inputs
+        agent = agent.seeing(envs.Tables(probe, rows, 1, job.rng()))
         every = np.tile(np.arange(len(self.probes)), (len(rows), 1))
         facing = np.unique(probe.view[:, probe.terminal[:, 2]], axis=1)  # the goal is a step ahead
         value = [agent.values(np.tile(frames, (len(rows), 1)))[..., 2].mean(1) for frames in facing]
@@ -917,9 +920,864 @@ class PeakShift(Study):
         return hues | {"conditions": conditions, "notes": notes, "verdict": verdict}
 
 
+# ---------------------------------------------------------------- across actions
+
+ZHOU_DQN: Settings = {
+    "steps": 10_000, "hidden": [256, 256], "batch": 16, "double": True, "warmup": 500,
+    "target_every": 1, "target_share": 0.005,
+}  # fmt: skip
+ACTION_SETS = {"duplicate": envs.duplicate, "noop": envs.no_ops, "random": envs.random_actions}
+
+
+class Duplicate(Study):
+    """Row 0 is the baseline. Then each condition has a row for each variant."""
+
+    name, cost, kind = "duplicate", "2 min", "actions"
+    question = "How far does DQN fall behind an oracle as actions are copied?"
+    variants: tuple[str, ...] = "dqn", "oracle", "learned"
+    laptop: Settings = {
+        "env": "Pendulum-v1", "copies": [5, 15, 50], "seeds": 8, "steps": None, "agent": "dqn",
+        "actions": "duplicate", "shuffle": False, "similarity": None, "episodes": 10,
+        "learner": {}, "device": "cpu",
+    }  # fmt: skip
+    paper: Settings = {"seeds": 30}
+
+    def conditions(self, s: Settings) -> list[dict[str, Any]]:
+        return [{"copies": copies, "label": f"{copies}x"} for copies in s["copies"]]
+
+    def rows(self, s: Settings) -> list[str]:
+        return [
+            "baseline",
+            *(f"{c['label']} {v}" for c in self.conditions(s) for v in self.variants),
+        ]
+
+    def jobs(self, s: Settings) -> list[list[Cell]]:
+        most = 1024 if s["agent"] == "tabular" else 4  # more networks would overflow the cache
+        rows = reversed(range(len(self.rows(s))))  # the slowest first
+        return [job for row in rows for job in split([row], s["seeds"], most)]
+
+    def complete(self, s: Settings) -> None:
+        if s["agent"] == "ppo":
+            raise ValueError("the oracle is a Q-learning update: use --agent dqn or tabular")
+        lander, paper = s["env"].startswith("LunarLander"), s["preset"] == "paper"
+        learner = ZHOU_DQN | {
+            "steps": (20_000 if "Pendulum" in s["env"] else 50_000) if paper else 10_000
+        }
+        if lander:
+            learner |= {"steps": 300_000 if paper else 100_000, "rate": 1e-4, "replay": 250_000}
+            learner |= {"warmup": 5000, "explore_for": 25_000}
+        if s["agent"] == "tabular":
+            learner = {
+                "steps": 20_000,
+                "gamma": 0.95,
+                "rate": 0.2,
+                "epsilon": 0.1,
+                "explore_share": 0.3,
+            }
+        _choose_learner(s, learner)
+        batch = self.batch(s, None, (1, 1), np.random.default_rng(0))
+        if s["agent"] == "tabular" and not batch.observations:
+            raise ValueError(
+                f"--agent tabular needs a finite task, such as --env FrozenLake-v1, not {s['env']}"
+            )
+        if batch.observation.ndim > 3:
+            raise ValueError(f"{s['env']} is seen in pixels: for Atari, use the atari study")
+        if (count := batch.actions * max(s["copies"])) > 1000:
+            raise ValueError(f"an action set may hold 1,000 actions, not {count:,}")
+        if s["similarity"] is not None:
+            from gengrad.agents import check_similarity
+            from gengrad.readers import read_matrix
+
+            if len(self.conditions(s)) > 1 or s["shuffle"]:
+                raise ValueError("your own K fits one action set: give one condition, unshuffled")
+            k = s["similarity"]
+            s["similarity"] = (
+                read_matrix(k).values[0] if isinstance(k, str | Path) else np.array(k, float)
+            )
+            check_similarity(s["similarity"], 1, count)
+
+    def task(self, s: Settings, shape: tuple[int, int], rng: Generator) -> envs.Batch:
+        from gengrad import simulators
+
+        if s["env"] == "Pendulum-v1":
+            return envs.Pendulums(shape, rng)
+        if limit := {"CartPole-v0": 200, "CartPole-v1": 500}.get(s["env"]):
+            return envs.CartPoles(np.full(shape[0], 0.5), shape[1], rng, limit)
+        if s["agent"] == "tabular":
+            return envs.MDPs(simulators.finite(simulators.make(s["env"])), shape, rng)
+
+        def make() -> Any:
+            env = simulators.make(s["env"])
+            discrete = hasattr(env.action_space, "n")
+            return simulators.for_network(env if discrete else simulators.DiscreteActions(env))
+
+        return simulators.Gyms([[make() for _ in range(shape[1])] for _ in range(shape[0])], rng)
+
+    def batch(
+        self, s: Settings, condition: Any, shape: tuple[int, int], rng: Generator
+    ) -> envs.Enlarged:
+        """Return the task under a condition's action set, or under its own if that is None."""
+        task = self.task(s, shape, rng)
+        actions = ACTION_SETS[s["actions"]](task.actions, condition["copies"] if condition else 1)
+        return self.ordered(s, task, actions, rng)
+
+    def ordered(
+        self, s: Settings, task: envs.Batch, actions: envs.ActionSet, rng: Generator
+    ) -> envs.Enlarged:
+        order = np.random.default_rng(
+            s["seed"]
+        )  # one order for all, so that heat maps can be averaged
+        return envs.Enlarged(task, actions.shuffled(order) if s["shuffle"] else actions, rng)
+
+    def needs(self, s: Settings) -> tuple[float, float]:
+        return 4 * _replay_bytes(s, self.task(s, (1, 1), np.random.default_rng(0)).observation), 0
+
+    def checks(self, s: Settings) -> int:
+        return 20
+
+    def similarity(self, s: Settings, condition: Any, batch: Any) -> Array:
+        return batch.action_set.similarity if s["similarity"] is None else np.array(s["similarity"])
+
+    def test(self, s: Settings, condition: Any, agent: Any, rng: Generator) -> Array:
+        return envs.play(
+            agent.act, self.batch(s, condition, (len(agent.weights), s["episodes"]), rng)
+        )[0]
+
+    def work(self, s: Settings, job: Job) -> Outputs:
+        from gengrad.agents import coupling, g_score
+
+        index, variant = divmod(job.rows[0] - 1, len(self.variants))
+        condition, name = (
+            (self.conditions(s)[index], self.variants[variant]) if index >= 0 else (None, "")
+        )
+        batch = self.batch(s, condition, (len(job.rows), s["learner"].get("copies", 1)), job.rng(0))
+        k = self.similarity(s, condition, batch) if condition else None
+        learner = s | {"learner": s["learner"] | {"discover": name == "learned"}}
+        agent = _agent(learner, batch, job, k if name == "oracle" else None)
+        for step in _training(agent, batch, job, self.checks(s), share=0.99):
+            job.record(step, self.test(s, condition, agent, job.rng(2 + step)).mean(1))
+        outputs = agent.saved()
+        if name == "oracle":
+            outputs["similarity"] = np.tile(k, (len(job.rows), 1, 1))
+        if name == "learned":
+            outputs["estimate"] = np.array(agent.similarity.tolist(), np.float32)
+        if name == "dqn" and s["agent"] == "dqn" and not agent.config.conv:
+            latest = np.arange(agent.replay.count - min(len(agent.replay), 100), agent.replay.count)
+            seen = (
+                agent.tensor(agent.replay.before[:, latest % agent.replay.slots, 0]).cpu().numpy()
+            )
+            layers = zip(*(layer.cpu().numpy() for layer in agent.online.layers))
+            outputs["coupling"] = np.array(list(map(coupling, layers, seen)), np.float32)
+            outputs["g_score"] = np.array([g_score(m, k) for m in outputs["coupling"]])
+        return outputs
+
+    def summarise(self, s: Settings, data: Data) -> dict[str, Any]:
+        from gengrad.law import action_gap, mean_interval
+
+        conditions = self.conditions(s)
+        for index, condition in enumerate(conditions):
+            rows = {
+                name: 1 + index * len(self.variants) + i for i, name in enumerate(self.variants)
+            }
+            curves = {name: data["curve"][row] for name, row in ({"baseline": 0} | rows).items()}
+            condition |= {"steps": data["steps"][0][0], "curves": curves} | action_gap(
+                data["steps"][0][0], curves
+            )
+            condition["similarity"] = data["similarity"][rows["oracle"]][0]
+            for key, name in ("estimate", "learned"), ("coupling", "dqn"):
+                condition[key] = (
+                    data[key][rows[name]].mean(0, dtype=float).round(3) if key in data else None
+                )
+            scores = data["g_score"][rows["dqn"]] if "g_score" in data else [np.nan]
+            condition["g_score"], condition["g_score_ci"] = mean_interval(scores)
+        notes = ["One seed gives no intervals."] * (s["seeds"] == 1)
+        notes += [
+            "A null among the steps to the threshold means that the mean curve never reached it."
+        ] * any(None in c["steps_to_threshold"].values() for c in conditions)
+        notes += ["The share of the gap that is closed is null where there is no clear gap."] * (
+            "estimate" in data and any(c["closed"] is None for c in conditions)
+        )
+        notes += ["The g-score needs a dense network, and both alike and unalike actions."] * any(
+            np.isnan(c["g_score"]) for c in conditions
+        )
+        clear = [
+            f"{c['label']} (gap {c['gap']:.2f})"
+            for c in conditions
+            if c["gap_ci"] and c["gap_ci"][0] > 0
+        ]
+        who = "DQN" if s["agent"] == "dqn" else "Q-learning"
+        verdict = (
+            f"{who} clearly trails the oracle at {', '.join(clear)}."
+            if clear
+            else f"These seeds show no clear lead of the oracle over {who}."
+        )
+        return {"conditions": conditions, "notes": notes, "verdict": verdict}
+
+
+class SemiDuplicate(Duplicate):
+    name = "semi-duplicate"
+    question = "Does DQN fall behind when the copies are weaker than the original?"
+    laptop = Duplicate.laptop | {"values": [0.2, 0.5, 0.8], "copies": [5]}
+    del laptop["actions"]
+
+    def conditions(self, s: Settings) -> list[dict[str, Any]]:
+        sizes = {n: f" {n}x" * (len(s["copies"]) > 1) for n in s["copies"]}
+        return [
+            {"copies": n, "h": h, "label": f"h={h}{size}"}
+            for n, size in sizes.items()
+            for h in s["values"]
+        ]
+
+    def complete(self, s: Settings) -> None:
+        if s["env"] != "Pendulum-v1" or s["agent"] != "dqn":
+            raise ValueError("semi-duplicate weakens Pendulum-v1's torque, and takes --agent dqn")
+        if not all(isinstance(h, int | float) and 0 < h <= 1 for h in s["values"]):
+            raise ValueError("semi-duplicate's values are strengths h, above 0 and at most 1")
+        super().complete(s)
+
+    def batch(
+        self, s: Settings, condition: Any, shape: tuple[int, int], rng: Generator
+    ) -> envs.Enlarged:
+        actions, strengths = (
+            envs.semi_duplicate(condition["h"], condition["copies"])
+            if condition
+            else (envs.duplicate(3, 1), np.array([-1, 0, 1]))
+        )
+        return self.ordered(s, envs.Pendulums(shape, rng, 2 * strengths), actions, rng)
+
+
+ATARI_RATES = {
+    "Breakout": 1e-5,
+    "BeamRider": 1e-5,
+    "SpaceInvaders": 1e-5,
+    "MsPacman": 3e-5,
+    "Pong": 3e-5,
+}
+
+
+class Atari(Duplicate):
+    name, cost = "atari", "30 min"
+    question = "How much do duplicate, unused and idle actions cost DQN on Atari?"
+    variants, libraries = ("dqn", "oracle"), ("ale-py",)
+    laptop: Settings = {
+        "env": "Breakout", "sets": ["duplicate"], "copies": [5], "seeds": 1, "steps": None,
+        "episodes": 5, "agent": "dqn", "learner": {}, "device": "cpu",
+    }  # fmt: skip
+    paper: Settings = {"sets": ["duplicate", "full", "noop"], "seeds": 5, "episodes": 10}
+
+    def conditions(self, s: Settings) -> list[dict[str, Any]]:
+        sizes = {"duplicate": s["copies"], "noop": [s["no_ops"]], "full": [None]}
+        return [
+            {"set": name, "copies": n, "label": name + f" {n}x" * bool(n)}
+            for name in s["sets"]
+            for n in sizes[name]
+        ]
+
+    def jobs(self, s: Settings) -> list[list[Cell]]:
+        return Study.jobs(self, s)
+
+    def complete(self, s: Settings) -> None:
+        from gengrad import simulators
+
+        if s["agent"] != "dqn":
+            raise ValueError("atari takes --agent dqn")
+        s["env"] = re.sub(r"^ALE/|(NoFrameskip)?-v\d$", "", s["env"])
+        s["no_ops"] = s["copies"][0] if s["sets"] == ["noop"] else 3
+        simulators.atari(s["env"]).close()
+        nature = {"conv": [[32, 8, 4], [64, 4, 2], [64, 3, 1]], "hidden": [512], "batch": 32}
+        nature |= {"double": True, "replay": 100_000, "epsilon": 0.02}
+        if s["preset"] == "paper":
+            rest = {"steps": 10**7, "rate": ATARI_RATES.get(s["env"], 1e-4), "warmup": 10_000}
+            rest |= {"target_every": 1000, "explore_for": 10**6}
+        else:
+            rest = {
+                "steps": 80_000,
+                "rate": 2e-4,
+                "warmup": 2000,
+                "learn_every": 4,
+                "lookahead": 10,
+            }
+            rest |= {"target_every": 250, "explore_share": 0.1, "double": False}
+        _choose_learner(s, nature | rest)
+
+    def needs(self, s: Settings) -> tuple[float, float]:
+        return 1.05 * 84 * 84 * self.span(s) * s["learner"].get("copies", 1) + 1e8, 7e6
+
+    def span(self, s: Settings) -> int:
+        return min(s["learner"]["replay"] // s["learner"].get("copies", 1), s["steps"])
+
+    def checks(self, s: Settings) -> int:
+        return min(max(s["steps"] // 20_000, 2), 200)
+
+    def batch(
+        self,
+        s: Settings,
+        condition: Any,
+        shape: tuple[int, int],
+        rng: Generator,
+        test: bool = False,
+    ) -> Any:
+        from gengrad import agents, simulators
+
+        name, copies = (condition["set"], condition["copies"] or 1) if condition else ("", 1)
+        games = simulators.Gyms(
+            [[simulators.atari(s["env"], name == "full") for _ in range(shape[1])]], rng
+        )
+        frames = agents.Frames(
+            games if test else simulators.Lives(games), 4, 0 if test else self.span(s), s["device"]
+        )
+        return envs.Enlarged(
+            frames, ACTION_SETS.get(name, envs.duplicate)(games.actions, copies), rng
+        )
+
+    def similarity(self, s: Settings, condition: Any, batch: Any) -> Array:
+        from gengrad.simulators import emulator_similarity
+
+        full = condition["set"] == "full"
+        return emulator_similarity(s["env"]) if full else batch.action_set.similarity
+
+    def test(self, s: Settings, condition: Any, agent: Any, rng: Generator) -> Array:
+        batch = self.batch(s, condition, (1, s["episodes"]), rng, test=True)
+        act, epsilon = (
+            agent.seeing(batch).act,
+            0.02 if agent.updates else 1,
+        )  # random until it learns
+
+        def policy(seen: Array) -> Array:
+            random = rng.integers(batch.actions, size=batch.shape)
+            return (
+                random
+                if epsilon == 1
+                else np.where(rng.random(batch.shape) < epsilon, random, act(seen))
+            )
+
+        return envs.play(policy, batch)[0]
+
+
+# ---------------------------------------------------------------- across states
+
+
+class PSM(Study):
+    name, cost, kind = "psm", "3 s", "psm"
+    question = "Which states of two tasks are alike: by behaviour, and by reward?"
+    laptop: Settings = {"tasks": ["FrozenLake-v1", "FrozenLake8x8-v1"], "gamma": 0.9, "seeds": 1}
+    paper: Settings = {"gamma": 0.99}
+
+    def rows(self, s: Settings) -> list[str]:
+        return [" to ".join(s["tasks"]), "cake", "spinach", "jumping"]
+
+    def tasks(self, s: Settings, row: int) -> list[envs.MDP]:
+        from gengrad.simulators import finite, make
+
+        if row == 1:
+            return [envs.cake(3), envs.cake(1)]
+        if row == 2:
+            return [envs.spinach(".... S... .... xx.G"), envs.spinach(".xxx .... S... .... ###G")]
+        if row == 3:
+            return [envs.Jump(30, 10).finite(), envs.Jump(20, 15).finite()]
+        return [finite(make(name)) for name in s["tasks"]]
+
+    def complete(self, s: Settings) -> None:
+        if s["seeds"] != 1 or len(s["tasks"]) != 2:
+            raise ValueError("psm is exact, so it takes one seed; and it compares two --tasks")
+        (n, a, _), (m, b, _) = (task.chance.shape for task in self.tasks(s, 0))
+        if a != b:
+            raise ValueError(f"the tasks must share their actions, but have {a} and {b}")
+        if n * m > 10**6:
+            raise ValueError(
+                f"this study shows up to a million pairs of states, not {n:,} x {m:,}: use gengrad.psm"
+            )
+
+    def work(self, s: Settings, job: Job) -> Outputs:
+        from gengrad import metrics
+
+        tasks, gamma = self.tasks(s, job.rows[0]), s["gamma"]
+        (p_x, r_x), (p_y, r_y) = (task.matrices() for task in tasks)
+        pi_x, pi_y = (
+            metrics.optimal_policy(p_x, r_x, gamma),
+            metrics.optimal_policy(p_y, r_y, gamma),
+        )
+        found = {"psm": metrics.psm(p_x, pi_x, p_y, pi_y, gamma)}
+        found["bisimulation"] = metrics.bisimulation(p_x, r_x, p_y, r_y, gamma, (pi_x, pi_y))
+        for name, d in list(found.items()):
+            found[f"{name}_match"], found[f"{name}_disagreement"] = metrics.transfer(
+                d, pi_x, p_y, pi_y, gamma
+            )
+        found["bound"] = metrics.transfer_bound(found["psm"], gamma)
+        found |= {"start_x": np.append(tasks[0].start, 0), "start_y": np.append(tasks[1].start, 0)}
+        return {name: value[None] for name, value in found.items()}
+
+    def summarise(self, s: Settings, data: Data) -> dict[str, Any]:
+        conditions = []
+        for row, label in enumerate(self.rows(s)):
+            found = {name: data[name][row][0] for name in data if name not in ("curve", "steps")}
+            x, y = found.pop("start_x"), found.pop("start_y")
+            start = {
+                key: found[key] @ y
+                for key in ("bound", "psm_disagreement", "bisimulation_disagreement")
+            }
+            conditions.append(
+                {"label": label, "start": start | {"psm": x @ found["psm"] @ y}} | found
+            )
+        held = sum((c["psm_disagreement"] <= c["bound"] + 1e-6).all() for c in conditions)
+        lead = [
+            c["start"]["bisimulation_disagreement"] - c["start"]["psm_disagreement"]
+            for c in conditions
+        ]
+        verdict = (
+            f"Transfer by PSM disagrees less with the best policy than transfer by bisimulation in "
+            f"{sum(x > 1e-6 for x in lead)} of 4 pairs, and more in {sum(x < -1e-6 for x in lead)}. The bound holds at every state in {held}."
+        )
+        return {"conditions": conditions, "verdict": verdict, "notes": []}
+
+
+def _by_method(values: dict[str, Array], form: str) -> str:
+    return ", ".join(f"{method} {np.mean(x):{form}}" for method, x in values.items())
+
+
+def _fit_in_steps(learner: Any, steps: int, job: Job, checks: int) -> Iterator[int]:
+    """Call `learn` until `steps` are done, posting progress; yield `checks` times, the last at the end."""
+    job.keep(learner)
+    pauses = {math.ceil(steps * (i + 1) / checks) for i in range(checks)}
+    while learner.steps < steps:
+        learner.learn()
+        if learner.steps in pauses:
+            yield learner.steps
+        job.rest(0.99 * learner.steps / steps)
+
+
+PAPER_JUMPING: Settings = {"channels": [32, 64, 64], "width": 256, "batch": 256, "original": True}
+RANDCONV, PSE, BISIMILAR = (
+    {"randconv": True},
+    {"metric": "psm"},
+    {"metric": "bisimulation", "gamma": 0.99},
+)
+# Each method's changes to pse.Recipe, and the paper's changes to those. All see 48 frames a step.
+JUMPING: dict[str, tuple[Settings, Settings]] = {
+    "dropout+l2": ({"batch": 48, "dropout": 0.3, "l2": 4.3e-4, "rate": 2e-3}, {"rate": 4e-3}),
+    "bisimulation": ({}, {}),
+    "pse": (PSE, {"rate": 3.2e-3, "l2": 1e-5, "temperature": 1, "alpha": 10}),
+    "randconv": (RANDCONV | {"batch": 48, "rate": 5e-4}, {"rate": 7e-3}),
+    "randconv+pse": (RANDCONV | PSE, {"rate": 2.6e-3, "alpha": 5}),
+    "randconv+psm-l2": (RANDCONV | PSE | {"embedding": "l2", "alpha": 0.1}, {"rate": 5e-4}),
+    "randconv+bisim": (RANDCONV | BISIMILAR | {"alpha": 0.1}, {"rate": 4.7e-4}),
+    "randconv+bisim-l2": (
+        RANDCONV | BISIMILAR | {"embedding": "l2", "alpha": 1e-6},
+        {"rate": 1e-4},
+    ),
+}
+
+
+class Jumping(Study):
+    name, cost, kind = "jumping", "2 min", "jumping"
+    question = "Does imitating 18 jumps carry over to other obstacles and floors?"
+    laptop: Settings = {
+        "methods": ["randconv", "randconv+pse"], "grid": "wide", "colours": False, "soft": True,
+        "seeds": 4, "steps": 2500, "learner": {}, "device": "cpu",
+    }  # fmt: skip
+    paper: Settings = {"methods": ["all"], "seeds": 100, "steps": 8000}
+    positions, heights = range(20, 46), range(10, 21)
+
+    def complete(self, s: Settings) -> None:
+        _choose_methods(s, JUMPING)
+        if s["learner"]:
+            from gengrad.pse import Recipe
+
+            _check_learner(s, Recipe.__annotations__.keys() - {"steps", "device"})
+        if s["colours"] and "bisimulation" in s["methods"]:
+            raise ValueError("bisimulation transfer sees no pixels, so it has no coloured variant")
+        # The recipes are settings too, so that a changed default never mixes into an old run.
+        s["recipes"] = {
+            method: JUMPING[method][0]
+            | (PAPER_JUMPING | JUMPING[method][1] if s["preset"] == "paper" else {})
+            | {"beta": 0.01 if s["soft"] else None}
+            | s["learner"]
+            for method in s["methods"]
+        }
+
+    def rows(self, s: Settings) -> list[str]:
+        return s["methods"]
+
+    def training(self, s: Settings, seed: int) -> list[tuple[int, int]]:
+        """Return the (position, height) of the 18 tasks. The random grid is the authors' own draw."""
+        if s["grid"] == "wide":
+            return list(itertools.product(range(20, 46, 5), (10, 15, 20)))
+        if s["grid"] == "narrow":
+            return list(itertools.product(range(28, 39, 2), (13, 15, 17)))
+        draw = np.random.RandomState(seed).choice
+        return list(zip(draw(self.positions, 18).tolist(), draw(self.heights, 18).tolist()))
+
+    def work(self, s: Settings, job: Job) -> Outputs:
+        from gengrad import pse
+
+        method, tasks = s["methods"][job.rows[0]], self.training(s, job.seeds[0])
+        colours = ["red", "green"] if s["colours"] else ["white"]
+        seen = np.array([[(p, h) in tasks for p in self.positions] for h in self.heights])
+        weights: Outputs = {}
+
+        def show(step: int, solves: Callable[[envs.Jump], bool]) -> None:
+            solved = np.array(
+                [
+                    [[solves(envs.Jump(p, h, c)) for p in self.positions] for h in self.heights]
+                    for c in colours
+                ]
+            )
+            job.record(step, [100 * solved[0][~seen].mean()], np.array([[*solved, seen]]))
+
+        if method == "bisimulation":
+            solved = pse.bisimulation_transfer({p for p, _ in tasks}, self.positions)
+            show(0, lambda task: solved[task.position])
+        else:
+            recipe = pse.Recipe(**s["recipes"][method], steps=s["steps"], device=s["device"])
+            jumper = pse.Jumper(
+                [envs.Jump(*t, c) for c in colours for t in tasks], recipe, job.rngs()[0]
+            )
+            for step in _fit_in_steps(jumper, s["steps"], job, max(5, s["steps"] // 800)):
+                show(step, jumper.solves)
+            weights = pse.saved(jumper)
+        return {"maps": np.array(job.picture)} | weights
+
+    def summarise(self, s: Settings, data: Data) -> dict[str, Any]:
+        maps, training = (
+            {m: x[:, :-1] for m, x in zip(s["methods"], data["maps"])},
+            data["maps"][0][:, -1],
+        )
+
+        def percent(colour: int) -> dict[str, Array]:
+            return {
+                m: 100 * (x[:, colour] & ~training).sum((1, 2)) / (~training).sum((1, 2))
+                for m, x in maps.items()
+            }
+
+        verdict = f"Percent of unseen tasks solved from the {s['grid']} grid: {_by_method(percent(0), '.1f')}."
+        result = {
+            "solved": percent(0),
+            "maps": {m: x[:, 0] for m, x in maps.items()},
+            "training": training,
+        }
+        result |= {"solved_green": percent(1)} if s["colours"] else {}
+        return result | {
+            "positions": list(self.positions),
+            "heights": list(self.heights),
+            "verdict": verdict,
+            "notes": [],
+        }
+
+
+class LQR(Study):
+    name, cost, kind = "lqr", "1 min", "lqr"
+    question = "Can a linear controller learn to ignore thousands of distractors?"
+    methods: dict[str, Settings] = {
+        "plain": {}, "l1": {"weight": 0.1}, "ipo": {"rate": 5e-4}, "psm-paper": {"weight": 1e6},
+        "psm": {"weight": 100},
+    }  # fmt: skip
+    laptop: Settings = {
+        "methods": list(methods), "distractors": [500, 1000, 10_000], "seeds": 3, "steps": 1000,
+        "learner": {}, "device": "cpu",
+    }  # fmt: skip
+    paper: Settings = {"seeds": 100, "steps": 5000}
+
+    def complete(self, s: Settings) -> None:
+        _choose_methods(s, self.methods)
+        _check_learner(s, ["width", "rate", "decay", "weight"])
+        shared = (
+            {"width": 200, "rate": 1e-3, "decay": 0}
+            if s["preset"] == "paper"
+            else {"width": 40, "rate": 5e-3, "decay": 1}
+        )
+        s["recipes"] = {
+            method: shared | self.methods[method] | s["learner"] for method in s["methods"]
+        }
+
+    def rows(self, s: Settings) -> list[str]:
+        return [f"{n} {method}" for n in s["distractors"] for method in s["methods"]]
+
+    def needs(self, s: Settings) -> tuple[float, float]:
+        weights = 4 * max(recipe["width"] for recipe in s["recipes"].values())
+        return (6 * weights + 5000) * max(s["distractors"]), weights * np.mean(s["distractors"])
+
+    def work(self, s: Settings, job: Job) -> Outputs:
+        from gengrad.pse import Regulator
+
+        size, index = divmod(job.rows[0], len(s["methods"]))
+        method, n = s["methods"][index], s["distractors"][size]
+        recipe = s["recipes"][method] | {"steps": s["steps"], "device": s["device"]}
+        learner = Regulator(
+            n, method, recipe, np.random.default_rng([job.seeds[0], n])
+        )  # one task for all methods
+        for step in _fit_in_steps(learner, s["steps"], job, 10):
+            job.record(step, [learner.error()])
+        return {
+            f"weights.{i}": w.detach().cpu().numpy()[None] for i, w in enumerate(learner.weights)
+        }
+
+    def summarise(self, s: Settings, data: Data) -> dict[str, Any]:
+        errors = iter(curve[:, -1] for curve in data["curve"])
+        conditions = [
+            {"distractors": n, "error": {m: next(errors) for m in s["methods"]}}
+            for n in s["distractors"]
+        ]
+        unstable = not all(np.isfinite(curve[:, -1]).all() for curve in data["curve"])
+        verdict = f"Cost above the optimum with {s['distractors'][-1]:,} distractors: {_by_method(conditions[-1]['error'], '.2g')}."
+        notes = [
+            "A null error means that the policy is unstable, and its cost infinite."
+        ] * unstable
+        return {"conditions": conditions, "verdict": verdict, "notes": notes}
+
+
+class HuePSE(Study):
+    name, cost, kind = "hue-pse", "30 s", "hue-pse"
+    question = "Do PSEs widen the gradient of a DQN that is trained on two hues?"
+    laptop: Settings = {
+        "trained": [0, 30], "values": list(range(0, 360, 15)), "seeds": 12, "steps": None,
+        "size": 6, "learner": {}, "device": "cpu",
+    }  # fmt: skip
+
+    def complete(self, s: Settings) -> None:
+        if len(s["trained"]) != 2 or not 5 <= s["size"] <= 7:
+            raise ValueError("hue-pse takes two --trained hues, and --size 5 to 7")
+        if not all(isinstance(value, int | float) for value in s["values"]):
+            raise ValueError("hue-pse's values are the hues to test, in degrees")
+        _choose_learner(s, Hue().learners(s | {"obs": "tiles"})["dqn"])
+
+    def rows(self, s: Settings) -> list[str]:
+        return ["dqn", "dqn+pse"]
+
+    def jobs(self, s: Settings) -> list[list[Cell]]:
+        return split([1], s["seeds"], 12) + split([0], s["seeds"], 12)
+
+    def work(self, s: Settings, job: Job) -> Outputs:
+        from gengrad import metrics, pse
+
+        table = envs.room(
+            s["size"], tuple((envs.colour(hue),) for hue in s["trained"] + s["values"])
+        )
+        count, copies, auxiliary = len(job.rows), s["learner"]["copies"], None
+        if job.rows[0]:
+            p, r = table.parts(1)[0].matrices()
+            pi = metrics.optimal_policy(p, r, 0.9)
+            d = metrics.psm(p, pi, p, pi, 0.9)[:-1, :-1]
+            auxiliary = pse.auxiliary(table.view[:2], d, count, alpha=0.003, temperature=0.5)
+        batch = envs.Tables(table, np.tile(np.arange(copies) % 2, (count, 1)), copies, job.rng())
+        agent, every = (
+            _agent(s, batch, job, None, auxiliary),
+            np.tile(np.arange(len(table.view)), (count, 1)),
+        )
+        for step in _training(agent, batch, job, 10):
+            job.record(
+                step, table.returns(table.ask(agent.act, every[:, :2]), every[:, :2]).mean(1)
+            )
+        return {"returns": table.returns(table.ask(agent.act, every))[:, 2:]} | agent.saved()
+
+    def summarise(self, s: Settings, data: Data) -> dict[str, Any]:
+        from gengrad.law import mean_interval
+
+        gain, interval = mean_interval((data["returns"][1] - data["returns"][0]).mean(1))
+        sure = " (95% interval {:+.2f} to {:+.2f})".format(*interval) if interval else ""
+        returns, own = (
+            dict(zip(self.rows(s), data["returns"])),
+            {m: c[:, -1] for m, c in zip(self.rows(s), data["curve"])},
+        )
+        verdict = f"PSEs change the mean return over all hues by {gain:+.2f}{sure}. On the two trained hues it is: {_by_method(own, '.2f')}."
+        failed = sum((x < 0.9).sum() for x in own.values())
+        notes = [
+            f"{failed} agents scored under 0.9 on their own hues; they are kept in the means."
+        ] * bool(failed)
+        return {
+            "stimuli": s["values"],
+            "returns": returns,
+            "own": own,
+            "gain": gain,
+            "gain_ci": interval,
+            "verdict": verdict,
+            "notes": notes,
+        }
+
+
+class Distracting(Study):
+    name, cost, kind = "distracting", "8 min", "distracting"
+    question = "Does control from pixels survive background videos that it never saw?"
+    libraries = "dm_control", "mujoco"
+    methods = "imitation", "imitation+pse", "drq", "drq+pse", "sac"
+    laptop: Settings = {
+        "env": "cartpole-swingup", "methods": ["imitation", "imitation+pse"], "backgrounds": None,
+        "seeds": 4, "steps": None, "episodes": 10, "learner": {}, "device": "cpu",
+    }  # fmt: skip
+    paper: Settings = {"methods": ["drq", "drq+pse"], "seeds": 5, "episodes": 100}
+
+    def complete(self, s: Settings) -> None:
+        from gengrad import pse, simulators
+
+        if s["env"] not in simulators.CONTROL_TASKS:
+            raise ValueError(f"distracting takes --env {', '.join(simulators.CONTROL_TASKS)}")
+        _choose_methods(s, self.methods)
+        if len(kinds := {method.removesuffix("+pse") for method in s["methods"]}) > 1:
+            raise ValueError("imitation, drq and sac differ in what a step is: run them apart")
+        _check_learner(s, pse.Control.__annotations__.keys() - {"device"})
+        simulators.Scene(s["env"])
+        if s["backgrounds"]:
+            s["backgrounds"] = str(Path(s["backgrounds"]).expanduser().resolve())
+            files = (
+                file
+                for part in self.videos(s)
+                for video in part
+                for file in sorted(video.iterdir())
+            )
+            s["frames"] = digest(
+                [(file.parent.name, file.name, file.stat().st_size) for file in files]
+            )
+        s["protocol"], s["expert_steps"] = kinds.pop(), 20_000
+        recipe: Settings = {}
+        if s["protocol"] == "drq":  # 500,000 frames as DrQ, then as many again with or without PSEs
+            recipe = {"conv": [[32, 3, 2], *[[32, 3, 1]] * 3], "hidden": [1024, 1024], "batch": 512}
+        elif s["protocol"] == "imitation":
+            recipe = {"conv": [[16, 4, 4], [32, 3, 2], [32, 3, 2]], "anchors": 16, "alpha": 0.1}
+        steps = {
+            "drq": 10**6 // simulators.CONTROL_TASKS[s["env"]],
+            "sac": 20_000,
+            "imitation": 4000,
+        }
+        s["learner"], s["steps"] = recipe | s["learner"], s["steps"] or steps[s["protocol"]]
+        s["expert_steps"] = (
+            min(s["expert_steps"], 5 * s["steps"]) if s["protocol"] == "imitation" else None
+        )
+
+    def videos(self, s: Settings) -> tuple[Any, Any]:
+        from gengrad.simulators import video_folders
+
+        return video_folders(s["backgrounds"]) if s["backgrounds"] else (range(2), range(2, 32))
+
+    def rows(self, s: Settings) -> list[str]:
+        return s["methods"]
+
+    def jobs(self, s: Settings) -> list[list[Cell]]:
+        if s["protocol"] != "imitation":
+            return super().jobs(s)
+        return [
+            [(row, seed) for row in range(len(s["methods"]))] for seed in range(s["seeds"])
+        ]  # one expert
+
+    def needs(self, s: Settings) -> tuple[float, float]:
+        if s["protocol"] != "drq":
+            return 5e8 * (s["protocol"] == "imitation"), 1e6
+        frames = 1.05 * min(s["learner"].get("replay", 100_000), s["steps"]) + 25_000
+        return frames * 84 * 84 * 3 + 4e6 * s["learner"]["batch"], 5e7
+
+    def batch(self, s: Settings, videos: Any, copies: int, rng: Generator, span: int = 0) -> Any:
+        from gengrad import agents, simulators
+
+        batch = simulators.Gyms([[simulators.Scene(s["env"], videos) for _ in range(copies)]], rng)
+        return agents.Frames(batch, 3, span, s["device"]) if videos else batch
+
+    def test(self, s: Settings, actor: Any, videos: Any, episodes: int, rng: Generator) -> float:
+        copies = max(c for c in range(1, 6) if episodes % c == 0)
+        batch = self.batch(s, videos, copies, rng)
+        act = partial(actor.act, frames=batch.frames)
+        return float(np.mean([envs.play(act, batch)[0] for _ in range(episodes // copies)]))
+
+    def work(self, s: Settings, job: Job) -> Outputs:
+        from gengrad import pse
+
+        train, unseen = self.videos(s) if s["protocol"] != "sac" else ((), ())
+        actors, found = (self.imitate if s["protocol"] == "imitation" else self.reinforce)(
+            s, job, train, unseen
+        )
+        for name, videos in ("seen", train), ("unseen", unseen):
+            found[name] = np.array(
+                [self.test(s, actor, videos, s["episodes"], job.rng(3)) for actor in actors]
+            )
+        weights = list(map(pse.saved, actors))
+        return found | {name: np.concatenate([w[name] for w in weights]) for name in weights[0]}
+
+    def reinforce(
+        self, s: Settings, job: Job, train: Any, unseen: Any
+    ) -> tuple[list[Any], Outputs]:
+        """Train by SAC. With PSEs, the policy of half-way is the expert whose episodes give the PSM."""
+        from gengrad import pse
+
+        config, steps = pse.Control(**s["learner"], device=s["device"]), s["steps"]
+        rng = np.random.default_rng(job.seeds[0])  # the same first half with and without PSEs
+        batch = self.batch(s, train, 1, rng.spawn(1)[0], min(config.replay, steps))
+        agent = pse.SAC(batch, config, steps, rng)
+        count = min(steps // 1000 + 1, 50) * s["methods"][job.rows[0]].endswith("+pse")
+        episodes = pse.Episodes(s["env"], train, count)
+        job.keep(agent, batch, episodes)
+        while agent.steps < steps:
+            if agent.steps >= steps // 2 and episodes.count < count:
+                episodes.record(agent, self.batch(s, train, 1, rng), rng, noise=0)
+            else:
+                agent.step(batch, episodes if episodes.count else None)
+                if agent.steps % math.ceil(steps / 10) == 0:
+                    job.record(
+                        agent.steps,
+                        [self.test(s, agent, unseen, min(s["episodes"], 5), job.rng(2))],
+                    )
+            job.rest(0.98 * agent.steps / steps)
+        return [agent], {}
+
+    def imitate(self, s: Settings, job: Job, train: Any, unseen: Any) -> tuple[list[Any], Outputs]:
+        """Train an expert on the true state, record it, and copy it from pixels by each method."""
+        from gengrad import pse
+
+        rng, steps, first = job.rng(0), s["steps"], s["expert_steps"]
+        batch, config = (
+            self.batch(s, (), 1, job.rng(1)),
+            pse.Control(**s["learner"], device=s["device"]),
+        )
+        expert = pse.SAC(batch, pse.Control(device=s["device"]), first, rng)
+        episodes = pse.Episodes(
+            s["env"], train, min(steps // 100 + 1, 6000 // pse.Episodes.length(s["env"]))
+        )
+        mimics = [pse.Mimic((84, 84, 9), batch.actions, config, job.rng(4)) for _ in job.rows]
+        job.keep(expert, batch, episodes, mimics)
+        while expert.steps < first:
+            expert.step(batch)
+            job.rest(0.3 * expert.steps / first)
+        while episodes.count < len(episodes.actions):
+            episodes.record(expert, batch, rng, noise=0.5)
+        while mimics[0].steps < steps:
+            x, y, actions, d = episodes.draw(rng, config.anchors)
+            for row, mimic in zip(job.rows, mimics):
+                mimic.learn(x, y, actions, d if s["methods"][row].endswith("+pse") else None, steps)
+            if mimics[0].steps % math.ceil(steps / 4) == 0:
+                job.record(
+                    mimics[0].steps,
+                    [self.test(s, m, unseen, min(s["episodes"], 2), job.rng(2)) for m in mimics],
+                )
+            job.rest(0.3 + 0.65 * mimics[0].steps / steps)
+        return mimics, {
+            "expert": np.full(len(mimics), self.test(s, expert, (), s["episodes"], job.rng(3)))
+        }
+
+    def summarise(self, s: Settings, data: Data) -> dict[str, Any]:
+        from gengrad.law import mean_interval
+
+        result: Settings = {key: dict(zip(s["methods"], data[key])) for key in ("seen", "unseen")}
+        what = {
+            "imitation": "Imitation of a state-based expert, not the paper's DrQ. Return on unseen backgrounds",
+            "drq": "Return on unseen backgrounds",
+            "sac": "Return from the true state, with no backgrounds",
+        }[s["protocol"]]
+        verdict, gain, interval = f"{what}: {_by_method(result['unseen'], '.0f')}.", None, None
+        if len(s["methods"]) == 2:
+            gain, interval = mean_interval(
+                result["unseen"][s["protocol"] + "+pse"] - result["unseen"][s["protocol"]]
+            )
+            verdict += f" PSEs add {gain:+.0f}" + (
+                " (95% interval {:+.0f} to {:+.0f}).".format(*interval) if interval else "."
+            )
+        result |= {
+            "expert": data["expert"][0] if "expert" in data else None,
+            "gain": gain,
+            "gain_ci": interval,
+        }
+        return result | {"verdict": verdict, "notes": []}
+
+
 STUDIES: dict[str, Study] = {
     study.name: study()
     for study in (
         Hue, Saturation, HallwayHue, HallwayOrientation, LanderPosition, PoleLength, PeakShift, Gym,
+        Duplicate, SemiDuplicate, Atari, PSM, Jumping, LQR, HuePSE, Distracting,
     )
 }  # fmt: skip

@@ -1,25 +1,34 @@
 """Run a study's jobs, and keep the run folder, which is a run's only channel to the outside.
 
     Study    what a study must say: its settings, rows, jobs, work and summary
-    Job      some of a study's agents, and the line on which they report progress
+    Job      some of a study's agents, their checkpoint, and the line on which they report
     Folder   a run on disk
     run      do the jobs that a folder lacks, then summarise
 
 A study is a grid of cells, one for each row and seed. Which cells share a job depends on the
 settings alone, and every job runs on one thread, so the numbers never depend on the workers.
+A long job hands a checkpoint back every two minutes and is sent out again with it, so only the
+run itself writes checkpoints, and workers need no shared files.
 docs/reference.md describes the files.
 """
 
 import contextlib
 import fcntl
 import hashlib
+import inspect
+import io
 import json
 import math
 import os
+import pickle
+import shutil
 import signal
+import sys
+import sysconfig
 import threading
 import time
 import traceback
+import types
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
@@ -34,6 +43,7 @@ from numpy.typing import NDArray
 __all__ = ["Folder", "Job", "RunError", "Study", "run"]
 
 FORMAT = 1
+CHECKPOINT_SECONDS = 120.0
 LIBRARIES = "gengrad", "numpy", "scipy", "torch", "gymnasium", "minigrid"
 
 Array = NDArray[Any]
@@ -47,10 +57,49 @@ class RunError(RuntimeError):
     """A run stopped before its end. Its finished jobs are kept."""
 
 
+class Paused(Exception):
+    """A job has handed back its checkpoint."""
+
+
+def _carry(x: Any, path: str, visit: Callable[[str, Any], Any]) -> Any:
+    """Visit all the state under x: what its KEPT names, and the items of lists.
+
+    `visit` changes arrays and generators in place, and returns a new number or text.
+    """
+    if hasattr(x, "KEPT"):
+        for name in x.KEPT:
+            old = getattr(x, name)
+            if (new := _carry(old, f"{path}.{name}", visit)) is not old:
+                setattr(x, name, new)
+    elif isinstance(x, list | tuple):
+        for i, item in enumerate(x):
+            _carry(item, f"{path}.{i}", visit)
+    elif getattr(x, "nbytes", 0) > 2**25:  # in pieces, so that it is never in memory twice
+        _carry(
+            [x.reshape(-1)[i : i + 2**22] for i in range(0, math.prod(x.shape), 2**22)], path, visit
+        )
+    elif x is not None:
+        return visit(path, x)
+    return x
+
+
 class Job:
     """The cells that are trained together, their random generators, and their progress."""
 
-    def __init__(self, cells: Sequence[Cell], first_seed: int, post: Callable[[Any], None]) -> None:
+    def __init__(
+        self,
+        cells: Sequence[Cell],
+        first_seed: int,
+        post: Callable[[Any], None],
+        checkpoint: bytes = b"",
+        period: float = math.inf,
+    ) -> None:
+        self.checkpoint, self.period, self.due, self.kept = (
+            checkpoint,
+            period,
+            math.inf,
+            list[Any](),
+        )
         self.rows = np.array([row for row, _ in cells])
         self.seeds = [first_seed + seed for _, seed in cells]
         self.post, self.posted = post, 0.0
@@ -72,6 +121,49 @@ class Job:
         self.steps.append(step)
         self.curve.append(np.array(scores, float))
         self.picture = self.picture if picture is None else picture
+
+    def keep(self, *things: Any) -> None:
+        """Name all that the work changes, and set it to the checkpoint if there is one."""
+        self.kept, start = list(things), time.monotonic()
+
+        def load(path: str, x: Any) -> Any:
+            if isinstance(x, Generator):
+                x.bit_generator.state = json.loads(saved[path].item())
+            elif isinstance(x, np.ndarray):
+                x[...] = saved[path]
+            elif hasattr(x, "detach"):
+                x.detach().copy_(sys.modules["torch"].from_numpy(saved[path]))
+            else:
+                return saved[path].item()
+            return x
+
+        if self.checkpoint:
+            with np.load(io.BytesIO(self.checkpoint)) as saved:
+                _carry(self.kept, "kept", load)
+                self.steps, self.curve = saved["steps"].tolist(), list(saved["curve"])
+                self.picture = saved.get("picture")
+            self.checkpoint = b""
+        self.due = time.monotonic() + max(self.period, 10 * (time.monotonic() - start))
+
+    def rest(self, done: float) -> None:
+        """Tick at a point from which the work can go on, given only what it keeps."""
+        self.tick(done)
+        if time.monotonic() < self.due:
+            return
+        file = io.BytesIO()
+
+        def save(path: str, x: Any) -> Any:
+            value = json.dumps(x.bit_generator.state) if isinstance(x, Generator) else x
+            with archive.open(f"{path}.npy", "w") as member:
+                np.save(member, value.detach().cpu() if hasattr(x, "detach") else value, False)
+            return x
+
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            _carry(self.kept, "kept", save)
+            _carry(self.picture, "picture", save)
+            save("curve", self.curve)
+            save("steps", self.steps)
+        raise Paused(file.getvalue())
 
     def tick(self, done: float) -> None:
         """Say what share of the job is done. This is cheap enough for every step."""
@@ -100,6 +192,10 @@ class Study:
 
     def jobs(self, s: Settings) -> list[list[Cell]]:
         return split(range(len(self.rows(s))), s["seeds"], most=1)
+
+    def needs(self, s: Settings) -> tuple[float, float]:
+        """Return the bytes of memory that one job's data takes, and of disk that one cell keeps."""
+        return 0, 0
 
     def work(self, s: Settings, job: Job) -> Outputs:
         """Train and test a job's cells. Outputs named weights* are saved but not summarised."""
@@ -141,6 +237,84 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def fingerprint(value: Any) -> str:
+    """Digest the user's code and all that it refers to, so that no edit resumes from stale results.
+
+    Pickle walks the objects. Installed code counts by its name; the user's own, by its content.
+    """
+    installed = tuple(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
+    digest, seen = hashlib.sha256(), set()
+
+    def local(module: str | None) -> bool:
+        if str(module).split(".")[0] in ("gengrad", *sys.builtin_module_names):
+            return False
+        file = getattr(sys.modules.get(str(module)), "__file__", None) or ""
+        return not file.startswith(installed) and "site-packages" not in file
+
+    def names(code: types.CodeType) -> list[str]:
+        inner = [c for c in code.co_consts if isinstance(c, types.CodeType)]
+        return [*code.co_names, *(name for c in inner for name in names(c))]
+
+    def content(x: Any) -> Any:
+        if isinstance(x, types.CodeType):
+            return x.co_code, x.co_consts, x.co_names
+        if isinstance(x, types.FunctionType):
+            used = (
+                [x.__globals__.get(name) for name in names(x.__code__)]
+                if local(x.__module__)
+                else x.__module__
+            )
+            cells = [cell.cell_contents for cell in x.__closure__ or ()]
+            return x.__code__, x.__defaults__, x.__kwdefaults__, cells, used
+        members = sorted(
+            (k, v)
+            for k, v in vars(x).items()
+            if not k.startswith(("__", "_abc")) or inspect.isfunction(v)
+        )
+        return (
+            x.__name__,
+            getattr(x, "__bases__", ()),
+            members if local(getattr(x, "__module__", x.__name__)) else (),
+        )
+
+    class Walker(pickle.Pickler):
+        def persistent_id(self, x: Any) -> Any:
+            if isinstance(x, set | frozenset):  # their order differs from one process to the next
+                return sorted(map(repr, x))
+            if (
+                type(x).__module__.startswith("torch")
+                and hasattr(x, "numpy")
+                and not isinstance(x, type)
+            ):
+                return [x.detach().cpu().numpy()]
+            if isinstance(x, property | staticmethod | classmethod):
+                return [getattr(x, "fget", None) or x.__func__]  # type: ignore[union-attr]
+            if isinstance(x, types.CodeType | types.FunctionType | types.ModuleType | type):
+                own = (
+                    isinstance(x, types.CodeType)
+                    or "<" in getattr(x, "__qualname__", "")
+                    or local(getattr(x, "__module__", x.__name__))
+                )
+                if not own or id(x) in seen:
+                    return getattr(x, "__qualname__", "") or getattr(x, "__name__", "code")
+                seen.add(id(x))
+                return [content(x)]
+            return None
+
+        def reducer_override(self, x: Any) -> Any:
+            try:
+                return (
+                    NotImplemented
+                    if isinstance(x, types.BuiltinFunctionType)
+                    else x.__reduce_ex__(4)
+                )
+            except TypeError:  # an open file, a lock: nothing that holds a result
+                return str, (type(x).__name__,)
+
+    Walker(types.SimpleNamespace(write=digest.update), 4).dump(value)
+    return digest.hexdigest()[:16]
+
+
 @contextlib.contextmanager
 def replacing(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
     """Open a file that takes the place of `path` only once it is whole."""
@@ -178,6 +352,14 @@ def _read(path: Path) -> dict[str, Any] | None:
             f"{path.parent} has the newer format {version}: upgrade gengrad to read it"
         )
     return content if content.pop("checksum", None) == digest(content) else None
+
+
+def _whole(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None and archive.namelist()[-1:] == ["steps.npy"]
+    except Exception:  # zipfile has a different error for each kind of damage
+        return False
 
 
 class Progress(NamedTuple):
@@ -231,8 +413,9 @@ class Folder:
         plan = plain(plan | {"rows": study.rows(settings), "jobs": study.jobs(settings)})
         versions = {name: version(name) for name in LIBRARIES + study.libraries}
         path = Path("runs", f"{study.name}-{digest(plan)[:6]}") if path is None else Path(path)
-        path.mkdir(parents=True, exist_ok=True)
         if not (path / "run.json").exists():
+            check_disk(study, settings, path)
+            path.mkdir(parents=True, exist_ok=True)
             if any(not p.match(".*") and p.name != "lock" for p in path.iterdir()):
                 raise ValueError(f"{path} holds other files: name a new or empty folder with --out")
             with _locked(path):
@@ -264,14 +447,7 @@ class Folder:
     def unfinished(self) -> list[int]:
         """List the jobs whose output is missing or damaged."""
 
-        def whole(job: int) -> bool:
-            try:
-                with zipfile.ZipFile(self.file(job, "npz")) as archive:
-                    return archive.testzip() is None and archive.namelist()[-1:] == ["steps.npy"]
-            except Exception:  # zipfile has a different error for each kind of damage
-                return False
-
-        return [job for job in range(len(self.plan["jobs"])) if not whole(job)]
+        return [job for job in range(len(self.plan["jobs"])) if not _whole(self.file(job, "npz"))]
 
     def data(self) -> Data:
         """Gather the jobs' outputs, all but the weights, as data[name][row][seed].
@@ -362,18 +538,117 @@ def _post(path: Path, progress: dict[str, Any]) -> None:
         _write(path, progress, durable=False)
 
 
-def _work(study: Study, settings: Settings, job: Job) -> tuple[Outputs, Job] | str:
-    """Do one job, in a worker. Return its outputs and final progress, or a traceback."""
+def _announce(topic: str, index: int, progress: dict[str, Any]) -> None:
+    from distributed import get_worker
+
+    get_worker().log_event(topic, (index, plain(progress)))
+
+
+def check_device(device: str) -> None:
+    if device == "cpu":
+        return
+    import torch
+
+    found = ["cpu", "cpu:0"] + ["cuda"] * torch.cuda.is_available()
+    found += [f"cuda:{i}" for i in range(torch.cuda.device_count())]
+    found += ["mps"] * torch.mps.is_available()
+    if device not in found:
+        raise ValueError(
+            f"there is no device {device} here: torch finds {', '.join(found[:1] + found[2:])}"
+        )
+
+
+def _work(study: Study, settings: Settings, job: Job) -> tuple[Outputs, Job] | bytes | str:
+    """Do one job, in a worker. Return its outputs and final progress, a checkpoint or an error."""
     try:
         import torch
         from threadpoolctl import threadpool_limits
 
+        check_device(settings.get("device", "cpu"))
         torch.set_num_threads(1)
         torch.set_flush_denormal(True)  # Adam's moments for dead units decay into slow denormals
         with threadpool_limits(1):
             return study.work(settings, job), job
+    except Paused as pause:
+        return pause.args[0]
+    except FloatingPointError as error:
+        return f"{error}. "
     except (Exception, SystemExit):
         return traceback.format_exc()
+    finally:
+        job.kept = []
+
+
+def _memory() -> float:
+    """Return the machine's bytes of memory, or its container's if that is less."""
+    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    with contextlib.suppress(OSError, ValueError):
+        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total
+
+
+def fitting_workers(study: Study, settings: Settings, asked: int | None) -> int:
+    """Return how many local workers to start, or refuse a run that the memory cannot hold."""
+    from loky import cpu_count
+
+    data, device = study.needs(settings)[0], settings.get("device", "cpu")
+    check_device(device)
+    each, room, where = data + 4e8, _memory(), "this machine"  # torch and Python take 0.4 GB
+    if device.startswith("cuda"):
+        room, where = sys.modules["torch"].cuda.mem_get_info(device)[1], device
+    count = min(asked or max(min(cpu_count(), int(room // each)), 1), len(study.jobs(settings)))
+    if count * each > room:
+        raise ValueError(
+            f"this run needs {count * each / 1e9:.1f} GB of memory for {count} worker{'s' * (count > 1)}, and "
+            f"{where} has {room / 1e9:.1f} GB: use fewer --workers, or a smaller --learner replay=N"
+        )
+    return count
+
+
+def check_disk(study: Study, settings: Settings, path: Path) -> None:
+    """Refuse a new run whose results and first checkpoints would not fit."""
+    (memory, cell), jobs = study.needs(settings), study.jobs(settings)
+    free = shutil.disk_usage(next(p for p in (path, *path.absolute().parents) if p.exists())).free
+    if (need := sum(map(len, jobs)) * cell + min(len(jobs), 2) * memory) > free:
+        raise ValueError(
+            f"this run may need {need / 1e9:.1f} GB of disk, and {path} has {free / 1e9:.1f} GB "
+            "free: name another folder with --out, or use fewer --seeds"
+        )
+
+
+@contextlib.contextmanager
+def connect(scheduler: str | None) -> Iterator[futures.Executor | None]:
+    """Yield the executor of the Dask cluster at this address, or None if there is no address."""
+    if scheduler is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError(
+            "this needs the cluster extra: pip install '.[cluster]' in gengrad's checkout"
+        ) from None
+    try:
+        client = Client(scheduler, timeout=5, set_as_default=False)
+    except OSError:
+        raise ValueError(f"no Dask scheduler answers at {scheduler}") from None
+    with client:
+        yield client.get_executor(pure=False)
+
+
+def _line(folder: Folder, executor: Any, stack: contextlib.ExitStack) -> Callable[[int], Any]:
+    """Return what gives each job its `post`: through Dask's events, or straight into the folder."""
+    if (client := getattr(executor, "_client", None)) is None or not hasattr(client, "log_event"):
+        return lambda index: partial(_post, folder.file(index, "json").resolve())
+
+    def heard(event: tuple[float, Any]) -> None:
+        if not folder.file(event[1][0], "npz").exists():
+            _post(folder.file(event[1][0], "json"), event[1][1])
+
+    topic = f"gengrad-{os.urandom(8).hex()}"
+    client.subscribe_topic(topic, heard)
+    stack.callback(lambda: client.status != "running" or client.unsubscribe_topic(topic))
+    return lambda index: partial(_announce, topic, index)
 
 
 @contextlib.contextmanager
@@ -399,37 +674,40 @@ def run(
     workers: int | None = None,
     executor: futures.Executor | None = None,
     waiting: Callable[[], None] = lambda: None,
+    period: float = CHECKPOINT_SECONDS,
 ) -> dict[str, Any]:
     """Do the jobs that `folder` lacks and return the result, calling `waiting` now and then."""
-    from loky import cpu_count
-
     plan, settings = folder.plan, folder.plan["settings"]
     todo = folder.unfinished()
     if not todo and (result := _read(folder.path / "result.json")):
         return result
     with _locked(folder.path), contextlib.ExitStack() as stack:
         (folder.path / "jobs").mkdir(exist_ok=True)
-        stale = [folder.file(job, "json") for job in todo]
+        fresh = [job for job in todo if not _whole(folder.file(job, "checkpoint"))]
+        stale = [folder.file(job, suffix) for job in fresh for suffix in ("json", "checkpoint")]
         for path in *stale, *folder.path.rglob(".*.tmp"), folder.path / "result.json":
             path.unlink(missing_ok=True)
         status = {"pid": os.getpid(), "host": os.uname().nodename, "started": time.time()}
         status["done"] = folder.progress().done
         _write(folder.path / "status.json", status)
         if executor is None and todo:
-            workers = min(workers or cpu_count(), len(todo))
+            workers = min(fitting_workers(study, settings, workers), len(todo))
             executor = stack.enter_context(_processes(workers, folder.path.resolve() / "log"))
         running: dict[futures.Future[Any], int] = {}
         stack.callback(lambda: [future.cancel() for future in running])
-        error = None
+        error, line = None, _line(folder, executor, stack)
         while running or (todo and not error):
             while executor and todo and not error and len(running) < (workers or math.inf):
-                post = partial(_post, folder.file(todo[0], "json").resolve())
-                job = Job(plan["jobs"][todo[0]], settings["seed"], post)
-                running[executor.submit(_work, study, settings, job)] = todo.pop(0)
+                saved = folder.file(index := todo.pop(0), "checkpoint")
+                checkpoint = saved.read_bytes() if saved.exists() else b""
+                job = Job(plan["jobs"][index], settings["seed"], line(index), checkpoint, period)
+                running[executor.submit(_work, study, settings, job)] = index
             for future in futures.wait(running, 0.25, futures.FIRST_COMPLETED).done:
-                if failure := _save(folder, running.pop(future), future):
+                if failure := _save(folder, index := running.pop(future), future):
                     error = error or failure
                     _post(folder.path / "status.json", status | {"error": error})
+                elif isinstance(future.result(), bytes):
+                    todo.insert(0, index)
             waiting()
         if error:
             raise RunError(error)
@@ -439,7 +717,7 @@ def run(
 
 
 def _save(folder: Folder, index: int, future: futures.Future[Any]) -> str | None:
-    """Write a finished job's outputs, or return what went wrong."""
+    """Write a job's outputs or checkpoint, or return what went wrong."""
     kept = "Finished jobs are kept, and the same command resumes."
     try:
         outcome = future.result()
@@ -449,14 +727,19 @@ def _save(folder: Folder, index: int, future: futures.Future[Any]) -> str | None
         return f"Job {index} could not be run: {error}. {kept}"
     if isinstance(outcome, str):
         return f"{outcome}Job {index} failed. {kept}"
-    outputs, job = outcome
-    job.post = lambda progress: _post(folder.file(index, "json"), progress)
-    job.tick(1)
-    curve = np.reshape(job.curve, (len(job.steps), len(job.rows))).T
     try:
+        if isinstance(outcome, bytes):
+            with replacing(folder.file(index, "checkpoint")) as file:
+                file.write(outcome)
+            return None
+        outputs, job = outcome
+        outputs["curve"] = np.reshape(job.curve, (len(job.steps), len(job.rows))).T
+        outputs["steps"] = np.tile(job.steps, (len(job.rows), 1))
         with replacing(folder.file(index, "npz")) as file:
-            steps = np.tile(job.steps, (len(job.rows), 1))
-            np.savez(file, allow_pickle=False, **outputs, curve=curve, steps=steps)
+            np.savez(file, allow_pickle=False, **outputs)
+        job.post = partial(_post, folder.file(index, "json"))
+        job.tick(1)
+        folder.file(index, "checkpoint").unlink(missing_ok=True)
     except OSError as error:
         return f"Cannot write {error.filename}: {error.strerror}. {kept}"
     return None

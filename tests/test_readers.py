@@ -54,7 +54,6 @@ def test_a_square_matrix_however_it_was_saved(text, labels):
         ("a b\nb 1\nc 2 3", NAN),
         (",a,b,c\na,,,\nb,1,,\nc,2,3,", NAN),
         (",a,b,c\na,,1,2\nb,,,3\nc,,,", NAN),
-        (",1,2\n1,,3\n2,3,", NAN),
         ("NA,1,2\n1,NA,3\n2,3,NA", NAN),
     ],
 )
@@ -88,6 +87,8 @@ def test_long_tables(header, line):
     ("content", "cause"),
     [
         (b"", "no numbers"),
+        (b",1,2\n1,,3\n2,3,", "labels or data"),
+        (b"a,b,c,d,e\n1,2,3\n1,2,3\n1,2,3", "header has 5 cells"),
         (b"1,2,3,4,5\n1,2,3,4,5\n1,2,3,4,5", "not square"),
         (b",a,b,c\na,1,2,3\nb,1,oops,3\nc,1,2,3", "row b holds 'oops'"),
         (b",a,b,c\na,1,oops,3\nb,1,2,3\nc,1,2,3", "row a holds 'oops'"),
@@ -154,11 +155,17 @@ def test_published_files(published):
         0.18071, abs=1e-4
     )
     digits = published / "raw" / "morse_digits_tab.txt"
-    assert "10 stimuli as distances" in gengrad.fit(digits).read
+    assert "10 stimuli as similarities" in gengrad.fit(digits).read
     assert gengrad.fit(digits, "similarity").g[0, 1] == pytest.approx(0.63)
-    for name, cause in (
-        ("ekman_mangled_header.csv", "header"),
-        ("site_by_species_table.csv", "not square"),
-    ):
-        with pytest.raises(ValueError, match=cause):
-            gengrad.fit(published / "raw" / name)
+    mangled = gengrad.fit(published / "raw" / "ekman_mangled_header.csv", dims=2, p=2)
+    assert mangled.stress == pytest.approx(0.0231, abs=1e-4)
+    with pytest.raises(ValueError, match="not square"):
+        gengrad.fit(published / "raw" / "site_by_species_table.csv")
+
+
+def test_a_zero_diagonal_does_not_turn_similarities_into_distances():
+    for seed in range(10):
+        x = np.random.default_rng(seed).random((12, 2))
+        squared = ((x[:, None] - x) ** 2).sum(-1)
+        assert guess_kind(squared[None])[0] == "dissimilarity"
+        assert guess_kind(np.exp(-4 * squared[None]) - np.eye(12))[0] == "similarity"

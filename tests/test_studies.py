@@ -128,7 +128,7 @@ def test_the_landing_rate_counts_gymnasiums_pilot_and_not_a_crash():
 
 @pytest.mark.parametrize(("name", "values"), [("hue", (20, 200)), ("orientation", (0, 90))])
 def test_a_hallway_stimulus_changes_the_goal_and_nothing_else(name, values):
-    pytest.importorskip("miniworld")
+    pytest.importorskip("pyglet")
     one, two = (simulators.hallway(**{name: value}) for value in values)
     for seed in range(3):
         for env in one, two:
@@ -145,7 +145,7 @@ def test_a_hallway_stimulus_changes_the_goal_and_nothing_else(name, values):
 
 
 def test_a_hallway_study_runs_with_no_display_and_no_banner(monkeypatch):
-    pytest.importorskip("miniworld")
+    pytest.importorskip("pyglet")
     monkeypatch.delenv("DISPLAY", raising=False)
     done = cli(
         "run",
