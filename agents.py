@@ -44,7 +44,7 @@ __all__ = [
 ]  # fmt: skip
 
 Values = TypeVar("Values", Array, Tensor)
-# Draws observations, and a loss on the last hidden layer's activity (agents, items, units) for them.
+# Draws observations, and a loss on their activity (agents, items, units) in the last hidden layer.
 Auxiliary = Callable[[Generator], tuple[Array, Callable[[Tensor], Tensor]]]
 
 
@@ -77,9 +77,9 @@ class Config:
     device: str = "cpu"
 
     def __post_init__(self) -> None:
-        counts = self.copies, self.batch, self.replay, self.lookahead, self.target_every
-        counts += (self.learn_every,)
-        if not all(isinstance(n, int) and n > 0 for n in (*counts, *self.hidden)):
+        sizes = self.copies, self.batch, self.replay, *self.hidden
+        periods = self.lookahead, self.target_every, self.learn_every
+        if not all(isinstance(n, int) and n > 0 for n in sizes + periods):
             raise ValueError("the learner's counts and sizes must be whole numbers above 0")
         if not (0 <= self.gamma <= 1 and 0 <= self.epsilon <= 1 and 0 < self.target_share <= 1):
             raise ValueError("the learner's gamma, epsilon and target_share must be from 0 to 1")
@@ -473,12 +473,8 @@ class DQN:
 
     def saved(self) -> dict[str, Array]:
         """Return each layer as (agents, inputs + 1, outputs), and the scaling of the inputs."""
-        named = {
-            **dict(enumerate(self.online.layers)),
-            "centre": self.centre,
-            "spread": self.spread,
-        }
-        return {f"weights.{name}": w.cpu().numpy() for name, w in named.items()}
+        named = *enumerate(self.online.layers), ("centre", self.centre), ("spread", self.spread)
+        return {f"weights.{name}": w.cpu().numpy() for name, w in named}
 
     def learn(self, rate: float, rng: Generator) -> None:
         if self.config.standardise and not self.updates:

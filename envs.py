@@ -64,7 +64,7 @@ class Table:
     def parts(self, count: int) -> list["MDP"]:
         """Return the task as MDPs: `count` equal runs of states, of which none leads to another."""
         runs = zip(*(np.split(x, count) for x in (self.successor, self.reward, self.terminal)))
-        return [MDP.certain(to % len(to), *rest, np.ones(len(to))) for to, *rest in runs]
+        return [MDP.certain(to % len(to), paid, ends, np.ones(len(to))) for to, paid, ends in runs]
 
     def ask(self, act: Policy, stimuli: Array) -> Array:
         """Return policy[agent, frame], for the frames that the stimuli[agent] can show."""
@@ -107,7 +107,7 @@ class Table:
 
 
 def centre_pixels(x: Any) -> Any:
-    """Bring colours to about -1 to 1, in place. The scale is fixed, so no test stimulus leaks in."""
+    """Bring colours to about -1 to 1, in place. The scale is fixed, so no test hue leaks in."""
     x -= 96
     x *= 1 / 128
     return x
@@ -191,14 +191,14 @@ def _enumerate_room(size: int, count: int) -> tuple[Array, Array, Array, Array, 
     from minigrid.core.world_object import Goal
     from minigrid.envs import EmptyEnv
 
-    env = EmptyEnv(size=size)
+    env: Any = EmptyEnv(size=size)
     env.reset(seed=0)
     env.grid.set(size - 2, size - 2, None)
     look, env.gen_obs = env.gen_obs, lambda: None  # step() need not draw what each state will
     index = {state: s for s, state in enumerate(room_states(size, count))}
     successor, reached = np.zeros((len(index), 3), int), np.full((len(index), 3), -1)
     views: dict[bytes, int] = {}
-    seen, images, goals = [], [], []
+    seen, images, goals = [], list[Array](), []
     for (*cells, agent, facing), s in index.items():
         for cell, name in zip(cells, ("red", "green")):  # colour codes 0 and 1 number the goals
             env.grid.set(*cell, Goal(name))
@@ -283,7 +283,7 @@ class Dynamics(Batch):
 
 
 class Tables(Dynamics):
-    """A table, with a stimulus for each agent or each copy. An observation is the number of a frame.
+    """A table, with a stimulus for each agent or each copy. An observation is a frame's number.
 
     Rewards leave out the table's `hurry`, which depends on a step count that the agent cannot
     see; discounting asks for the same haste.
@@ -352,11 +352,9 @@ class Pendulums(Dynamics):
 
     def see(self, state: Array) -> Array:
         seen = np.empty((*self.shape, 3), np.float32)
-        seen[..., 0], seen[..., 1], seen[..., 2] = (
-            np.cos(state[..., 0]),
-            np.sin(state[..., 0]),
-            state[..., 1],
-        )
+        seen[..., 0] = np.cos(state[..., 0])
+        seen[..., 1] = np.sin(state[..., 0])
+        seen[..., 2] = state[..., 1]
         return seen
 
 
@@ -374,17 +372,10 @@ class MDP(NamedTuple):
     def certain(
         cls, successor: Any, reward: Any, terminal: Any, start: Any = None, limit: int = 1000
     ) -> "MDP":
-        """Make a deterministic task from (states, actions) tables. It starts in state 0 by default."""
-        tables = [np.array(table)[..., None] for table in (successor, reward, terminal)]
-        start = np.arange(len(successor)) == 0 if start is None else start
-        return cls(
-            np.ones(tables[0].shape),
-            tables[0],
-            1.0 * tables[1],
-            tables[2] > 0,
-            start / start.sum(),
-            limit,
-        )
+        """Make a deterministic task from (states, actions) tables, by default starting at 0."""
+        to, paid, ends = (np.array(table)[..., None] for table in (successor, reward, terminal))
+        start = np.arange(len(to)) == 0 if start is None else start
+        return cls(np.ones(to.shape), to, 1.0 * paid, ends > 0, start / start.sum(), limit)
 
     def matrices(self) -> tuple[Any, Array]:
         """Return P, sparse as (states * actions, states), and R as (states, actions). One state
@@ -504,9 +495,8 @@ class MDPs(Dynamics):
 
     def move(self, state: Array, action: Array) -> tuple[Array, Array, Array]:
         task, at = self.task, state * self.actions + action
-        at = at * self.outcomes + (self.rng.random(self.shape) >= self.thresholds.take(at, 1)).sum(
-            0
-        )
+        outcome = (self.rng.random(self.shape) >= self.thresholds.take(at, 1)).sum(0)
+        at = at * self.outcomes + outcome
         return task.successor.take(at), task.reward.take(at), task.terminal.take(at)
 
     def see(self, state: Array) -> Array:
@@ -575,9 +565,8 @@ def semi_duplicate(h: float, copies: int = 5) -> tuple[ActionSet, Array]:
     strengths = np.array([-1, -h, 0, 1, h])
     base = np.repeat(range(5), [1, copies - 1, copies, 1, copies - 1])
     push = strengths[base]
-    return ActionSet(
-        base, np.where(push[:, None] == push, 1, h * (push[:, None] * push > 0))
-    ), strengths
+    similarity = np.where(push[:, None] == push, 1, h * (push[:, None] * push > 0))
+    return ActionSet(base, similarity), strengths
 
 
 class Enlarged(Batch):

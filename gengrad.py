@@ -150,7 +150,8 @@ def fit(path: str | Path, kind: str | None = None, **options: Any) -> Result:
     if kind == "similarity" and not np.nan_to_num(values.diagonal(0, 1, 2)).any():
         values[:, np.eye(values.shape[1], dtype=bool)] = np.nan  # zeros there only fill the place
     analyse = law.fit_map if kind == "dissimilarity" else law.fit_law
-    result = analyse(values, **({"stimuli": labels} | options))
+    options.setdefault("stimuli", labels)
+    result = analyse(values, **options)
     words = {"scores": "scores", "similarity": "similarities", "dissimilarity": "distances"}
     count = f"{values.shape[1]} stimuli" + f" and {len(values)} seeds" * (len(values) > 1)
     read = f"Read {layout} of {count} as {words[kind]} ({reason})."
@@ -426,29 +427,22 @@ def main(words: Sequence[str] | None = None) -> NoReturn:
         _command(words)
         sys.stdout.flush()
     except KeyboardInterrupt:
-        status, message = (
-            130,
-            "interrupted"
-            + ". Finished jobs are kept, and the same command resumes." * ("run" in words),
-        )
+        status, message = 130, "interrupted"
+        if "run" in words:
+            message += ". Finished jobs are kept, and the same command resumes."
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     except RunError as error:
         status, message = 1, str(error)
     except Exception as error:
         files = {frame.filename for frame in traceback.extract_tb(error.__traceback__)}
-        if isinstance(error, SyntaxError) or files & {
-            os.path.realpath(w) for w in words if w.endswith(".py")
-        }:
+        own = {os.path.realpath(word) for word in words if word.endswith(".py")}
+        if isinstance(error, SyntaxError) or files & own:
             status, message = 1, f"your study file failed:\n{traceback.format_exc().rstrip()}"
         elif isinstance(error, OSError):
-            bad_path = isinstance(
-                error, FileNotFoundError | IsADirectoryError | NotADirectoryError | FileExistsError
-            )
-            status, message = (
-                2 if bad_path else 1,
-                f"{error.filename or 'error'}: {error.strerror or error}",
-            )
+            bad_path = FileNotFoundError, IsADirectoryError, NotADirectoryError, FileExistsError
+            status = 2 if isinstance(error, bad_path) else 1
+            message = f"{error.filename or 'error'}: {error.strerror or error}"
         elif isinstance(error, ValueError):
             status, message = 2, str(error)
         else:

@@ -159,16 +159,16 @@ def action_gap(steps: Array, curves: dict[str, Array]) -> dict[str, Any]:
     rest = (seeds.sum(0) - seeds) / (len(seeds) - 1) if len(seeds) > 1 else seeds[:0]
     means = np.concatenate([seeds.mean(0, keepdims=True), rest])  # all seeds, then without each
     area = dict(zip(names, np.trapezoid(means, steps).T / np.ptp(steps)))
-    box = np.ptp(
-        means[:, [names.index(name) for name in ("baseline", "dqn", "oracle")]], axis=(1, 2)
-    )
+    boxed = [names.index(name) for name in ("baseline", "dqn", "oracle")]
+    box = np.ptp(means[:, boxed], axis=(1, 2))
 
     def figure(name: str, versions: Array) -> dict[str, Any]:
         interval = versions[0] + jackknife(versions[1:]) * np.array([-1, 1]) if len(rest) else None
         return {name: versions[0], f"{name}_ci": None if interval is None else list(interval)}
 
     lead = area["oracle"] - area["dqn"]
-    found = figure("gap", lead / np.where(box > 0, box, 1)) | {"closed": None, "closed_ci": None}
+    found = figure("gap", lead / np.where(box > 0, box, 1))
+    found |= {"closed": None, "closed_ci": None}
     if "learned" in area and (lead > 0).all() and (not len(rest) or found["gap_ci"][0] > 0):
         found |= figure("closed", (area["learned"] - area["dqn"]) / lead)
     baseline = means[0, names.index("baseline")]
@@ -474,13 +474,13 @@ def fit_map(
     with threadpool_limits(1):
         found = _least_map(mean, dims, p, seed)
     notes = ["Distances have no scale of generalization, so they give a map but no beta."]
-    notes += ["NMDS collapsed into clumps, so the map's distances mean little."] * found[
-        "collapsed"
-    ]
-    verdict = f"The map has {found['dims']} dimension{'s' * (found['dims'] > 1)} and a stress of {found['stress']:.4f}."
+    if found["collapsed"]:
+        notes.append("NMDS collapsed into clumps, so the map's distances mean little.")
+    space = f"{found['dims']} dimension" + "s" * (found["dims"] > 1)
+    verdict = f"The map has {space} and a stress of {found['stress']:.4f}."
     labels = list(stimuli or range(len(mean)))
     result = {"kind": "gradient", "stimuli": labels, "fitted": np.arange(len(mean)), "notes": notes}
-    result["dissimilarity"] = mean if len(mean) <= MAX_STIMULI else None
+    found["dissimilarity"] = mean if len(mean) <= MAX_STIMULI else None
     return EMPTY | found | result | {"shape": "undetermined", "verdict": verdict}
 
 
@@ -636,9 +636,9 @@ def fit_law(
     subsets = [group != k for k in range(-1, group.max() + 1 if group.any() else 0)]
     above = np.array([_mean(returns[subset]) for subset in subsets]) - floor
     clipped, directed = int((above[0] < 0).sum()), above.clip(min=0)
-    notes = [f"{clipped} mean scores lay below the floor of {floor:g} and count as 0."] * bool(
-        clipped
-    )
+    notes = []
+    if clipped:
+        notes.append(f"{clipped} mean scores lay below the floor of {floor:g} and count as 0.")
     if np.isnan(directed[0].diagonal()).all():
         directed /= max(np.nanmax(directed, initial=1), 1)
         g = shepard_normalize(np.where(np.eye(n), 1, directed)) + np.where(np.eye(n), np.nan, 0)
@@ -657,9 +657,8 @@ def fit_law(
         result["tolerance"] = tolerance(directed[0], physical_distance(values, period), 0.9)
     kept = np.flatnonzero((~np.isnan(g[0]) & ~np.eye(n, dtype=bool)).any(1))
     if lost := [str(label) for label, row in zip(labels, g[0]) if np.isnan(row).all()]:
-        notes.append(
-            f"Left out, with no score above the floor of {floor:g} on itself: {', '.join(lost[:12])}."
-        )
+        names = ", ".join(lost[:12])
+        notes.append(f"Left out, with no score above the floor of {floor:g} on itself: {names}.")
     result |= {"fitted": kept, "shape": "undetermined"}
     with threadpool_limits(1):
         _fit(

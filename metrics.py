@@ -104,7 +104,8 @@ class _Stress:
         self.n, self.ties, self.values = n, ties, values[order]
         self.pairs = pairs.take(order, axis=0)
         self.weights = None if weights is None else weights[order]
-        signs, rows = np.tile([1.0, -1.0], len(order)), np.arange(0, pairs.size + 1, 2, np.int32)
+        signs = np.tile([1.0, -1.0], len(order))
+        rows = np.arange(0, pairs.size + 1, 2, dtype=np.int32)
         self.incidence = sparse.csr_array((signs, self.pairs.ravel(), rows), (len(order), n))
         self.gather = self.incidence.T
         new = np.r_[True, self.values[1:] != self.values[:-1]]
@@ -382,7 +383,7 @@ def bisimulation(
             raise ValueError(f"R_{name} must be finite and (states, actions), like its policy")
         pis = [np.eye(R.shape[1])[[a] * len(R)] for a in range(R.shape[1])] if pi is None else [pi]
         chains, pis = map(list, zip(*(_follow(P, pi, name) for pi in pis)))
-        sides.append((chains, [(pi * R).sum(1) for pi in pis], R))
+        sides.append((chains, [np.vecdot(pi, R) for pi in pis], R))
     (chains_x, paid_x, R_x), (chains_y, paid_y, R_y) = sides
     _check_pair(chains_x, chains_y, R_x, R_y, gamma)
     costs = [abs(x[:, None] - y) for x, y in zip(paid_x, paid_y)]
@@ -482,11 +483,11 @@ def _distributions(rows: Any, name: str, shape: tuple[int, ...]) -> Any:
     totals = rows.sum(1)
     if (bad := ~(abs(totals - 1) < 1e-5) | ((rows < 0).sum(1) > 0)).any():
         at = ", ".join(map(str, np.unravel_index(bad.argmax(), shape)))
+        total = totals[bad.argmax()]
+        hint = " (let a terminal state lead to itself)" if len(shape) > 1 and not total else ""
         raise ValueError(
             f"{name}[{at}] is not a distribution: its entries must be 0 or more and sum to 1, and "
-            f"they sum to {totals[bad.argmax()]:g}"
-            + " (let a terminal state lead to itself)"
-            * (len(shape) > 1 and not totals[bad.argmax()])
+            f"they sum to {total:g}{hint}"
         )
     rows.data /= totals.repeat(np.diff(rows.indptr))
     return rows
@@ -524,8 +525,8 @@ def _check_pair(xs: Sequence[Any], ys: Sequence[Any], a: Array, b: Array, gamma:
             size += float(n) * m * ((i + j - 1) * 100 + (i + j - 1) ** 2 * (min(i, j) > 1))
     if size > MAX_BYTES:
         raise ValueError(
-            f"{len(a):,} x {len(b):,} states with these transitions would need {size / 1e9:.1f} GB, "
-            f"and the limit is {MAX_BYTES / 1e9:g} GB"
+            f"{len(a):,} x {len(b):,} states with these transitions would need "
+            f"{size / 1e9:.1f} GB, and the limit is {MAX_BYTES / 1e9:g} GB"
         )
 
 
@@ -633,9 +634,7 @@ class _Couplings:
                 out = np.where(cycle > 0, flow, 2**63 - 1).argmin(1)
                 leaving = self.inverse[at, out]
                 price[n] += gain[n, None] * leaving
-                cycle[each, out] = (
-                    0  # the entering cell takes over the leaving one's place and flow
-                )
+                cycle[each, out] = 0  # the entering cell takes the leaving one's place and flow
                 self.flow[at] = flow - cycle * flow[each, out, None]
                 plan, cell = np.nonzero(cycle)
                 self.inverse[at[plan], cell] -= cycle[plan, cell, None] * leaving[plan]

@@ -202,68 +202,47 @@ def _gradient(r: Result, log: bool) -> Views:
 
 
 def _gradient_figures(r: Result) -> Words:
-    rows = []
+    rows = {}
     if r["points"] is not None:
         metric = {1: "city-block", 2: "Euclidean"}.get(r["p"], f"Minkowski {r['p']}")
-        rows.append(("Space", f"{r['dims']}-D {metric}, stress {r['stress']:.4f}"))
+        rows["Space"] = f"{r['dims']}-D {metric}, stress {r['stress']:.4f}"
     if r["beta"] is not None:
-        errors = ", ".join(
-            f"{name[:5].rstrip('n')} {error:.3f}" for name, error in r["latent"]["held_out"].items()
-        )
-        rows.append(("Held-out error", errors.replace("expo ", "exp ").replace("linea ", "line ")))
-        shares = r["triangle"]["shepard"] or 0, r["triangle"]["fitted"] or 0
-        rows.append(
-            (
-                "Triangle breaks",
-                "{:.0%} of triples at beta 1, {:.0%} at the fitted beta".format(*shares),
-            )
-        )
-    if physical := r["physical"]:
-        rows.append(
-            (
-                "Physical fit",
-                f"{physical['shape']}, beta {_figure(physical['beta'], physical['beta_ci'])}",
-            )
-        )
+        brief = {"exponential": "exp", "gaussian": "gauss", "linear": "line"}
+        errors = r["latent"]["held_out"].items()
+        rows["Held-out error"] = ", ".join(f"{brief.get(name, name)} {e:.3f}" for name, e in errors)
+        one, fitted = (r["triangle"][key] or 0 for key in ("shepard", "fitted"))
+        rows["Triangle breaks"] = f"{one:.0%} of triples at beta 1, {fitted:.0%} at the fitted beta"
+    if fit := r["physical"]:
+        rows["Physical fit"] = f"{fit['shape']}, beta {_figure(fit['beta'], fit['beta_ci'])}"
     if r["asymmetry"] is not None:
         test = "untested"
         if (p := r["asymmetry_p"]) is not None:
             side = "larger" if r["asymmetry"] > 0 else "smaller"
             test = f"p = {p:.2g}" + f"; {side} values transfer better" * (p < 0.05)
-        rows.append(("Asymmetry", f"{_figure(r['asymmetry'], r['asymmetry_ci'], '+.2f')}, {test}"))
+        rows["Asymmetry"] = f"{_figure(r['asymmetry'], r['asymmetry_ci'], '+.2f')}, {test}"
+
+    def held(share: float | None) -> str:
+        return "" if share is None else f"; held for {share:.0%} of left-out pairs"
+
     if check := r["prediction"]:
-        rows.append(
-            (
-                "Prediction",
-                f"g to within {check['margin']:.2f}; held for {check['coverage']:.0%} of left-out pairs",
-            )
-        )
+        rows["Prediction"] = f"g to within {check['margin']:.2f}" + held(check["coverage"])
     if asked := r.get("predicted"):
-        rows.append(
-            ("g from {:g} to {:g}".format(*asked["stimuli"]), _figure(asked["g"], asked["g_ci"]))
-        )
+        rows["g from {:g} to {:g}".format(*asked["stimuli"])] = _figure(asked["g"], asked["g_ci"])
     if bound := r["tolerance"]:
-        held = "" if bound["held"] is None else f"; held for {bound['held']:.0%} of left-out pairs"
-        change = (
+        reach = (
             f"up to a change of {bound['change']:g}" if bound["change"] else "at no tested change"
         )
-        rows.append((f"Keeps {bound['share']:.0%}", change + held))
+        rows[f"Keeps {bound['share']:.0%}"] = reach + held(bound["held"])
     if r.get("neutrality") is not None:
         most = np.max(r["neutrality"])
-        rows.append(
-            (
-                "Neutral",
-                f"no: PSM between the same starts is up to {most:.3g}"
-                if most
-                else "yes: PSM between the same starts is 0",
-            )
-        )
+        answer, size = ("no", f"up to {most:.3g}") if most else ("yes", "0")
+        rows["Neutral"] = f"{answer}: PSM between the same starts is {size}"
     if "floor" in r:
-        rows.append(("Floor", f"{r['floor']:.4g}, with {r['clipped']} cells clipped"))
+        rows["Floor"] = f"{r['floor']:.4g}, with {r['clipped']} cells clipped"
     if failed := r.get("failed"):
         agents = [f"{_label(f['stimulus'])} (seed {f['seed']}: {f['score']:.3g})" for f in failed]
-        rows.append(("Failed agents", ", ".join(agents[:6]) + ", ..." * (len(agents) > 6)))
-    return _table("", rows)
+        rows["Failed agents"] = ", ".join(agents[:6]) + ", ..." * (len(agents) > 6)
+    return _table("", list(rows.items()))
 
 
 def _gradient_rows(r: Result) -> list[list[Any]]:
@@ -451,7 +430,7 @@ def _psm_rows(r: Result) -> list[list[Any]]:
 
 def _solved(method: str, solved: Any, training: Any) -> Grid:
     """Return the share of seeds that solve each jumping task, by height (up) and position."""
-    marked = _array(training)[:, ::-1].all(0)  # a random grid's tasks are shared by no two seeds
+    marked = _mean(training)[::-1] == 1  # a random grid's tasks differ from seed to seed
     return Grid(
         f"{method}; o is trained",
         range(20, 9, -1),
@@ -600,14 +579,8 @@ def status(now: Progress) -> str:
     words = now.state + f" {math.floor(100 * now.done)}%" * (now.state != "finished")
     if (left := now.seconds_left) is None:
         return words
-    span = (
-        f"{left:.0f} s"
-        if left < 100
-        else f"{left / 60:.0f} min"
-        if left < 6000
-        else f"{left / 3600:.1f} h"
-    )
-    return f"{words}, about {span} left"
+    unit, name = (1, "s") if left < 100 else (60, "min") if left < 6000 else (3600, "h")
+    return f"{words}, about {left / unit:.0f} {name} left"
 
 
 def live(plan: Result, now: Progress) -> Views:
@@ -673,7 +646,7 @@ def _draw_chart(chart: Chart, width: int, height: int, ascii: bool) -> list[Text
     def scaled(y: Any) -> Array:
         return np.log10(np.where(_array(y) >= 1e-3, _array(y), np.nan)) if chart.log else _array(y)
 
-    layers, legend, marks = [], [Text()], itertools.cycle(MARKS)
+    layers, legend, marks = list[tuple[Any, ...]](), [Text()], itertools.cycle(MARKS)
     for series, colour in zip(chart.series, itertools.cycle(COLOURS)):
         fine = (
             series.style == "line"
@@ -700,21 +673,15 @@ def _draw_chart(chart: Chart, width: int, height: int, ascii: bool) -> list[Text
     plotext.terminal.limit(False, False)
     figure = plotext.figure
     figure.clear()
-    figure.theme("colorless").plot_size(width, height - len(legend)).label(
-        safe(chart.x_label, ascii)
-    )
+    figure.theme("colorless").plot_size(width, height - len(legend))
+    figure.label(safe(chart.x_label, ascii))
     for axis, values, most in ("x", xs, width // 9), ("y", ys, height // 3):
         spread = np.ptp(values) or abs(values[0]) or 1
         margin = spread * (0.08 if chart.series[0].style == "text" or not np.ptp(values) else 0.01)
         ticks = _ticks(values.min() - margin, values.max() + margin, most)
-        names = [
-            f"{10**t:.2g}"
-            if chart.log and axis == "y"
-            else f"{t / 1000:g}k"
-            if abs(t) >= 1000
-            else f"{t:g}"
-            for t in ticks
-        ]
+        names = [f"{t / 1000:g}k" if abs(t) >= 1000 else f"{t:g}" for t in ticks]
+        if chart.log and axis == "y":
+            names = [f"{10**t:.2g}" for t in ticks]
         figure.ruler(axis).lim(values.min() - margin, values.max() + margin).ticks(ticks, names)
     for x, y, style, mark, colour, texts in sorted(
         layers, key=lambda layer: (layer[3] != ".", layer[2] != "line")
@@ -767,18 +734,12 @@ def _draw_grid(grid: Grid, width: int, height: int, ascii: bool) -> list[Text]:
                     )
                 )
             return lines
-    down, across = (
-        math.ceil(len(rows) / max(height - 2, 1)),
-        math.ceil(len(columns) / max(width - margin - 1, 1)),
-    )
+    down = math.ceil(len(rows) / max(height - 2, 1))
+    across = math.ceil(len(columns) / max(width - margin - 1, 1))
     count = math.ceil(len(columns) / across)
     repeat = min(max((width - margin - 1) // count, 1), 2)
-    lines = [
-        Text(
-            f"{'':{margin}} {columns[0]}{columns[-1]:>{max(count * repeat - len(columns[0]), len(columns[-1]) + 1)}}",
-            "dim",
-        )
-    ]
+    ends = columns[0] + f" {columns[-1]}".rjust(count * repeat - len(columns[0]))
+    lines = [Text(f"{'':{margin}} {ends}", "dim")]
     for i in range(0, len(rows), down):
         line = Text(f"{rows[i]:>{margin}} ")
         for j in range(0, len(columns), across):
@@ -934,8 +895,8 @@ def _picture(panels: Sequence[Chart | Grid], form: str) -> bytes:
                     axes.fill_between(
                         x, *_array(series.band), color=line.get_color(), alpha=0.2, linewidth=0
                     )
-                for text, *at in zip(series.texts if series.style == "text" else (), x, y):
-                    axes.annotate(text, (at[0], at[1]), (2, 2), textcoords="offset points")
+                for text, spot in zip(series.texts if series.style == "text" else (), zip(x, y)):
+                    axes.annotate(text, spot, (2, 2), textcoords="offset points")
             if panel.log:
                 axes.set(
                     yscale="log",

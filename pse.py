@@ -73,7 +73,8 @@ def auxiliary(views: Array, d: Array, agents: int, alpha: float, temperature: fl
 
         def loss(z: Tensor) -> Tensor:
             apart = send(d[np.ix_(states, states)], str(z.device)).expand(agents, -1, -1)
-            return alpha * contrastive_loss(*z.chunk(2, 1), apart, temperature, beta=0.1).sum()
+            z_x, z_y = z.chunk(2, 1)
+            return alpha * contrastive_loss(z_x, z_y, apart, temperature, beta=0.1).sum()
 
         return np.tile(views[:, states].ravel(), (agents, 1)), loss
 
@@ -213,9 +214,8 @@ class Jumper:
         kernel, of any length, for each of the batch's parts."""
         if not self.recipe.randconv:
             return frames
-        kernels = 0.5 * rng.standard_normal(
-            (len(parts) if self.recipe.original else len(frames), 4)
-        )
+        count = len(parts) if self.recipe.original else len(frames)
+        kernels = 0.5 * rng.standard_normal((count, 4))
         kernels[rng.random(len(kernels)) < 0.1] = 1, 0, 0, 0
         if self.recipe.original:
             kernels = kernels.clip(-1.14, 1.14).repeat(parts, 0)
@@ -224,7 +224,7 @@ class Jumper:
         return random_convolution(frames, send(kernels, self.recipe.device))
 
     def pairs(self) -> tuple[Array, Array]:
-        """Draw the numbers of frames to embed: anchors from many tasks, and their matches in others.
+        """Draw the frames to embed: anchors from many tasks, and their matches in others.
 
         States at distance 0 from each other, such as all those past the jump, share one chance of
         being drawn. The authors' code takes two whole episodes.
@@ -250,7 +250,8 @@ class Jumper:
         loss = functional.cross_entropy(self.head(f[:count] * kept), self.actions[shown[:count]])
         if r.metric:
             d = self.d[x[:, None] // 56, y // 56, x[:, None] % 56, y % 56]
-            loss = loss + r.alpha * self.embedding_loss(*f.split(parts)[1:], send(d, r.device))
+            _, f_x, f_y = f.split(parts)
+            loss = loss + r.alpha * self.embedding_loss(f_x, f_y, send(d, r.device))
         if r.l2:  # half the squared norm, averaged over the ten tensors of the policy
             loss = loss + r.l2 * sum(w.square().sum() for w in self.optimiser.weights) / 20
         share = 0.135 ** (self.steps / r.steps) if r.original else schedule(self.steps, r.steps)
@@ -384,9 +385,8 @@ class Regulator:
         return (first + second) / 2 @ views if self.method == "ipo" else second @ (first @ views)
 
     def learn(self) -> None:
-        rate = self.settings["rate"] * (
-            1 - self.settings["decay"] * self.steps / self.settings["steps"]
-        )
+        done = self.steps / self.settings["steps"]
+        rate = self.settings["rate"] * (1 - self.settings["decay"] * done)
         if self.method == "ipo":  # each task in turn answers the other's matrix
             for optimiser, view in zip(self.optimiser, self.train):
                 optimiser.descend(lqr_cost(self.A, self.feedback(view), 5), rate)
@@ -438,11 +438,8 @@ def shift(images: Tensor, rng: Generator, together: bool = False) -> Tensor:
         (np.arange(side) + move).clip(0, side - 1) for side, move in zip((height, width), moves)
     )
     pixels = (np.arange(n)[:, None, None] * height + rows[..., None]) * width + columns[:, None]
-    return (
-        images.flatten(0, 2)
-        .index_select(0, send(pixels.ravel(), str(images.device)))
-        .view(images.shape)
-    )
+    index = send(pixels.ravel(), str(images.device))
+    return images.flatten(0, 2).index_select(0, index).view(images.shape)
 
 
 @dataclass(frozen=True)
@@ -480,11 +477,9 @@ class Actor:
         return Layers([inputs], widths, self.rng, self.config.device)
 
     def narrowed(self, trunk: Layers, features: Tensor) -> Tensor:
-        return (
-            functional.layer_norm(trunk(features.relu()), [50]).tanh()
-            if self.config.conv
-            else features
-        )
+        if not self.config.conv:
+            return features
+        return functional.layer_norm(trunk(features.relu()), [50]).tanh()
 
     def hidden(self, features: Tensor) -> Tensor:
         return self.body(self.narrowed(self.trunk, features)).relu()
@@ -537,11 +532,9 @@ class Episodes:
         return np.concatenate(list(frames.swapaxes(0, 1)), -1)
 
     def draw(self, rng: Generator, count: int | None = None) -> tuple[Array, Array, Array, Array]:
-        """Return `count` states of one episode, or all, on two backgrounds; their actions; and PSM."""
-        episode, steps = (
-            rng.integers(self.count),
-            np.sort(rng.permutation(self.actions.shape[1])[:count]),
-        )
+        """Return `count` states of one episode, or all, on two backgrounds; actions; and PSM."""
+        episode = rng.integers(self.count)
+        steps = np.sort(rng.permutation(self.actions.shape[1])[:count])
         actions = self.actions[episode]
         x, y = (self.see(episode, steps, rng, self.videos) for _ in range(2))
         return x, y, actions[steps], metrics.trajectory_psm(actions, actions)[np.ix_(steps, steps)]
@@ -592,9 +585,8 @@ class SAC(Actor):
             value = soft_value(q, log_density, self.log_alpha.exp()).view(-1, len(reward)).mean(0)
         features, shifts = self.encoder(before), len(before) // len(reward)
         q = self.q(self.critics, features, action.repeat(shifts, 1)).view(-1, len(reward))
-        return (q - agents.td_target(reward, discount, value)).square().mean(
-            1
-        ).sum(), features.detach()
+        error = q - agents.td_target(reward, discount, value)
+        return error.square().mean(1).sum(), features.detach()
 
     def actor_loss(self, features: Tensor) -> Tensor:
         """Return -V, plus the loss that steers alpha towards an entropy of -1 for each action."""

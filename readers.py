@@ -226,7 +226,7 @@ def _take_header(rows: Rows) -> tuple[list[str] | None, Rows]:
             return top, body
         if top[0] == "" and down == across == sorted(set(across)):
             raise ValueError(
-                "the first row may be labels or data: put a word in the corner if it is labels, or NA"
+                "the first row may be labels or data: put a word in the corner for labels, or NA"
             )
     return None, [top, *body]
 
@@ -297,25 +297,14 @@ def _fill(
         try:
             numbers = np.array(row, float)
         except ValueError:
-            numbers = np.array(
-                [
-                    _value(
-                        cell, f"row {down[i] if down else i + 1:.40}" if down else f"row {i + 1}"
-                    )
-                    for cell in row
-                ]
-            )
+            name = down[i][:40] if down else i + 1
+            numbers = np.array([_value(cell, f"row {name}") for cell in row])
         start = i + extra if upper else 0
         values[i + (extra and lower), start : start + len(row)] = numbers
-    half = (
-        np.isnan(values[np.triu_indices_from(values, 1)]).all()
-        or np.isnan(values[np.tril_indices_from(values, -1)]).all()
-    )
-    return (
-        (np.where(np.isnan(values), values.T, values), "a triangle")
-        if half
-        else (values, "a square matrix")
-    )
+    above = np.triu_indices_from(values, 1)
+    if np.isnan(values[above]).all() or np.isnan(values.T[above]).all():
+        return np.where(np.isnan(values), values.T, values), "a triangle"
+    return values, "a square matrix"
 
 
 def _large_means_alike(matrix: NDArray[np.float64]) -> bool:

@@ -74,7 +74,7 @@ def _import_miniworld() -> Any:
     """Import MiniWorld so that it draws with no display, on one thread."""
     require("miniworld")
     if sys.platform == "linux":
-        os.environ.setdefault("PYGLET_HEADLESS", "true")  # read once, at pyglet's import
+        importlib.import_module("pyglet").options["headless"] = True
         os.environ.setdefault("LP_NUM_THREADS", "0")
     try:
         return importlib.import_module("miniworld")
@@ -114,7 +114,7 @@ def varied(env_id: str, name: str, value: Any) -> Env:
     inner: Any = env.unwrapped  # a wrapper would take the attribute for itself
     arguments = {"max_episode_steps"}
     for cls in type(inner).__mro__:
-        given = inspect.signature(cls.__init__).parameters.values()
+        given = inspect.signature(cast(Any, cls).__init__).parameters.values()
         arguments |= {p.name for p in given if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
         if all(p.kind != p.VAR_KEYWORD for p in given):
             break
@@ -187,7 +187,7 @@ def _bytes(value: Any) -> bytes:
     return np.asarray(value).tobytes()
 
 
-def episodes(env: Env, policy: Callable[[Any], Any], seeds: Sequence[int]) -> Array:
+def episodes(env: Env, policy: Callable[[Any], Any], seeds: Any) -> Array:
     """Return the return of one episode from each seed."""
     returns = np.zeros(len(seeds))
     for i, seed in enumerate(seeds):
@@ -261,7 +261,9 @@ class Gyms(Batch):
         self.observation = step.after
         if step.ended.any():
             self.observation = step.after.copy()
-            self.observation[step.ended] = [self._reset(i) for i in np.flatnonzero(step.ended)]
+            self.observation[step.ended] = list(
+                map(self._reset, np.flatnonzero(step.ended).tolist())
+            )
         return step
 
     def close(self) -> None:
@@ -269,7 +271,7 @@ class Gyms(Batch):
             env.close()
 
 
-class TableEnv(gym.Env[Array, int]):
+class TableEnv(gym.Env[Array, Any]):
     """One stimulus of a table, with the real task's rewards. shown[frame] is the observation."""
 
     def __init__(self, table: Table, stimulus: int, shown: Array) -> None:
@@ -294,7 +296,7 @@ class TableEnv(gym.Env[Array, int]):
 
 
 def finite(env: Env) -> envs.MDP:
-    """Return a toy-text task from its own table, the jumping task, or the MiniGrid layout of seed 0."""
+    """Return a toy-text task's own table, the jumping task, or MiniGrid's layout at seed 0."""
     env.reset(seed=0)
     inner: Any = env.unwrapped
     if isinstance(inner, Jumping):
@@ -336,7 +338,7 @@ def _explore_minigrid(env: Any) -> envs.MDP:
     return envs.explore([state()], env.action_space.n, move)._replace(limit=env.max_steps)
 
 
-class Jumping(gym.Env[Array, int]):
+class Jumping(gym.Env[Array, Any]):
     """The jumping task. `colour` is white, or for the coloured variant red or green."""
 
     def __init__(self, position: int = 30, height: int = 10, colour: str = "white") -> None:
@@ -358,7 +360,7 @@ class Jumping(gym.Env[Array, int]):
 gym.register("Jumping-v0", "gengrad.simulators:Jumping")
 
 
-class DiscreteActions(gym.ActionWrapper[Any, int, Any], gym.utils.RecordConstructorArgs):
+class DiscreteActions(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Offer a few levels of each continuous action, from -1 for its least to 1 for its most."""
 
     def __init__(self, env: Env, levels: Sequence[float] = (-1, 0, 1)) -> None:
@@ -377,7 +379,7 @@ class DiscreteActions(gym.ActionWrapper[Any, int, Any], gym.utils.RecordConstruc
         return self.choices[action]
 
 
-class DuplicateActions(gym.ActionWrapper[Any, int, Any], gym.utils.RecordConstructorArgs):
+class DuplicateActions(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Offer `copies` of each discrete action. `similarity` is the set's K."""
 
     enlarge = staticmethod(envs.duplicate)
@@ -389,14 +391,10 @@ class DuplicateActions(gym.ActionWrapper[Any, int, Any], gym.utils.RecordConstru
             raise ValueError(
                 "an action set needs discrete actions (see DiscreteActions) and 1 copy or more"
             )
-        self.first, self.actions = (
-            env.action_space.start,
-            self.enlarge(int(env.action_space.n), copies),
-        )
-        self.action_space, self.similarity = (
-            spaces.Discrete(len(self.actions.base)),
-            self.actions.similarity,
-        )
+        self.first = env.action_space.start
+        self.actions = self.enlarge(int(env.action_space.n), copies)
+        self.action_space = spaces.Discrete(len(self.actions.base))
+        self.similarity = self.actions.similarity
 
     def action(self, action: int) -> int:
         return int(self.first + self.actions.perform(action, self.np_random))
@@ -492,7 +490,7 @@ class _Fire(gym.Wrapper[Array, int, Array, int]):
 
 def atari(game: str, full: bool = False) -> Env:
     """Return a game as Zhou et al. play it: no sticky actions, up to 30 no-ops and a press of FIRE
-    at the start, 4 frames to a step, 84 x 84 greys, and at most 4,500 steps. Scores are unclipped."""
+    at the start, 4 frames to a step, 84 x 84 greys, at most 4,500 steps, and unclipped scores."""
     env = make(
         f"ALE/{game}-v5",
         frameskip=1,
@@ -511,10 +509,8 @@ class Lives(Batch):
 
     def __init__(self, batch: Gyms) -> None:
         self.batch, self.shape, self.actions = batch, batch.shape, batch.actions
-        self.observation, self.games = (
-            batch.observation,
-            [cast(Any, env.unwrapped).ale for env in batch.envs],
-        )
+        self.observation = batch.observation
+        self.games = [cast(Any, env.unwrapped).ale for env in batch.envs]
 
     def step(self, action: Array, wanted: Array | None = None) -> Step:
         lives = [game.lives() for game in self.games]
@@ -528,7 +524,7 @@ class Lives(Batch):
 
 def emulator_similarity(game: str, states: int = 40) -> Array:
     """Return K for the 18 joystick actions: of the states in which any action matters, the share
-    in which holding either action for 12 frames leaves the same screen. Below a half counts as 0."""
+    in which holding either action for 12 frames leaves the same screen. Under half counts as 0."""
     rng, same, count = np.random.default_rng(0), np.zeros((18, 18)), 0
     with atari(game, full=True) as env:
         env.reset(seed=0)
@@ -572,7 +568,8 @@ def video_folders(root: str) -> tuple[list[Path], list[Path]]:
         test = [p for p in found if p.name in names[1] and p not in train]
     if len(train) < 2 or not test:
         raise ValueError(
-            f"{root} must hold 3 or more folders of .jpg or .png frames: 2 to train on, and others to test on"
+            f"{root} must hold 3 or more folders of .jpg or .png frames: "
+            "2 to train on, and others to test on"
         )
     return train, test
 
@@ -596,12 +593,10 @@ def video(source: Path | int) -> Array:
             [Image.open(file).convert("RGB").resize((84, 84)) for file in _frame_files(source)]
         )
     rng, axes = np.random.default_rng(source), np.ogrid[:60, :84, :84]
-    waves = [
-        np.sin(
-            sum(k * x for k, x in zip(rng.normal(0, 0.12, 3), axes)) + rng.uniform(0, 7), dtype="f"
-        )
-        for _ in range(6)
-    ]
+    waves = []
+    for _ in range(6):
+        phase = sum(k * x for k, x in zip(rng.normal(0, 0.12, 3), axes)) + rng.uniform(0, 7)
+        waves.append(np.sin(phase, dtype="f"))
     mixed = np.tanh(2 * np.stack(waves, -1)) @ rng.normal(0, 22, (6, 3)) + rng.uniform(70, 180, 3)
     return mixed.clip(0, 255).astype(np.uint8)
 
@@ -609,12 +604,15 @@ def video(source: Path | int) -> Array:
 def backdrop(videos: Sequence[Path | int], repeat: int, rng: Generator) -> Callable[[Any], Array]:
     """Draw a video, a first frame and a direction; return the background at each step. The video
     moves `repeat` frames a step, and turns round at its ends."""
-    frames = video(videos[rng.integers(len(videos))])
+    frames = video(videos[int(rng.integers(len(videos)))])
     period = max(2 * len(frames) - 2, 1)
     start = rng.integers(period)
-    return lambda step: frames[
-        np.minimum((start + repeat * step) % period, -(start + repeat * step) % period)
-    ]
+
+    def at(step: Any) -> Array:
+        time = start + repeat * step
+        return frames[np.minimum(time % period, -time % period)]
+
+    return at
 
 
 def in_front(sprite: Array, background: Array) -> Array:
@@ -632,36 +630,25 @@ class Scene(gym.Env[Array, Array]):
 
     def __init__(self, task: str, videos: Sequence[Path | int] = ()) -> None:
         require("control")
+        self.videos, self.repeat = videos, CONTROL_TASKS[task]
         if sys.platform == "linux":
             os.environ.setdefault("MUJOCO_GL", "egl")  # read once, at dm_control's import
             os.environ.setdefault("LP_NUM_THREADS", "0")
         try:
             from dm_control import mujoco, suite
 
-            self.env, self.videos, self.repeat = (
-                suite.load(*task.split("-")),
-                videos,
-                CONTROL_TASKS[task],
-            )
-            model = self.env.physics.model
-            quality, model.vis.global_.offwidth, model.vis.global_.offheight = (
-                model.vis.quality,
-                84,
-                84,
-            )
-            (
-                quality.offsamples,
-                quality.shadowsize,
-                quality.numslices,
-                quality.numstacks,
-                quality.numquads,
-            ) = 0, 0, 12, 6, 1
+            self.env = suite.load(*task.split("-"))
+            model, quality = self.env.physics.model, self.env.physics.model.vis.quality
+            model.vis.global_.offwidth = model.vis.global_.offheight = 84
+            quality.offsamples = quality.shadowsize = 0
+            quality.numslices, quality.numstacks, quality.numquads = 12, 6, 1
             if task not in ("cheetah-run", "walker-walk"):
                 model.geom_group[model.geom_type == 0] = 5  # planes go to a group that is not drawn
             self.camera = mujoco.Camera(self.env.physics, 84, 84, 0)
         except (ImportError, AttributeError, RuntimeError) as error:
             raise ValueError(
-                f"dm_control cannot draw ({error}): on Debian or Ubuntu, apt install libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri"
+                f"dm_control cannot draw ({error}): on Debian or Ubuntu, apt install "
+                "libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri"
             ) from error
         for flag in "SHADOW", "REFLECTION", "SKYBOX", "HAZE":
             self.camera.scene.flags[getattr(mujoco.mjtRndFlag, f"mjRND_{flag}")] = 0

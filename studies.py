@@ -150,9 +150,8 @@ def command(plan: Settings) -> list[str] | None:
         if isinstance(value, bool):
             words.append(f"--{name}" if value else f"--no-{name}")
         elif isinstance(value, dict):
-            words += [f"--{name}", *(f"{key}={item!r}" for key, item in value.items())] * bool(
-                value
-            )
+            pairs = [f"{key}={item!r}" for key, item in value.items()]
+            words += [f"--{name}", *pairs] if pairs else []
         elif value is not None:
             words += [f"--{name}", *map(str, value if isinstance(value, list) else [value])]
     return words
@@ -300,7 +299,7 @@ class Gradient(Study):
         return np.zeros(4)
 
     def finite(self, s: Settings, row: int) -> list[envs.MDP]:
-        """Return the task as MDPs that together hold every start, or nothing if it is not finite."""
+        """Return the task as MDPs that together hold every start, or none if it is not finite."""
         return []
 
     def batch(self, s: Settings, rows: Array, copies: int, rng: Generator) -> Any:
@@ -379,9 +378,8 @@ class Gradient(Study):
         """Return which agents [seed, stimulus] learned their own task, and the rule in words."""
         chance = np.array(data["chance"]).reshape(len(s["values"]), -1)
         error = np.sqrt(chance.var(1) / chance.shape[1] + own["spread"] ** 2 / s["episodes"])
-        return own["returns"] - chance.mean(
-            1
-        ) > 2 * error, "two standard errors above a random policy"
+        lead = own["returns"] - chance.mean(1)
+        return lead > 2 * error, "two standard errors above a random policy"
 
     def summarise(self, s: Settings, data: Data) -> dict[str, Any]:
         from gengrad.law import fit_law, neutrality
@@ -395,7 +393,7 @@ class Gradient(Study):
         learned, rule = self.learned(
             s, {key: np.diagonal(x, 0, 1, 2) for key, x in tests.items()}, data
         )
-        chance = np.mean(data["chance"]) if "chance" in data else 0
+        chance = float(np.mean(data.get("chance", 0)))
         lowest = min(returns.min(), np.min(data.get("chance", 0)))
         floor = s["floor"] if s["floor"] is not None else 0.0 if lowest >= 0 else min(chance, 0.0)
         scores = np.where(learned[..., None], returns, np.nan)
@@ -492,35 +490,20 @@ class Hue(Gradient):
 
     def learners(self, s: Settings) -> dict[str, Settings]:
         more = max(1, (s["size"] - 2) ** 2 / 16)  # a larger floor takes longer to learn
-        dqn = {
-            "steps": round(3000 * more), "copies": 8, "gamma": 0.9, "rate": 2e-3, "final_rate": 1e-4,
-            "target_every": 40, "epsilon": 0.1, "explore_share": 0.2, "warmup": 20,
+        dqn: Settings = {
+            "steps": round(3000 * more), "copies": 8, "gamma": 0.9, "rate": 2e-3, "warmup": 20,
+            "final_rate": 1e-4, "target_every": 40, "epsilon": 0.1, "explore_share": 0.2,
         }  # fmt: skip
         if s["obs"] == "pixels":
-            dqn |= {
-                "steps": round(2000 * more),
-                "conv": [[8, 8, 8], [16, 3, 1]],
-                "hidden": [64],
-                "batch": 32,
-            }
+            dqn |= {"conv": [[8, 8, 8], [16, 3, 1]], "hidden": [64]}
+            dqn |= {"steps": round(2000 * more), "batch": 32}
         tabular = {
-            "steps": round(60_000 * more**2),
-            "gamma": 0.9,
-            "rate": 0.2,
-            "final_rate": 0.0,
-            "epsilon": 0.3,
-            "explore_share": 0.3,
-        }
-        return {
-            "dqn": dqn,
-            "tabular": tabular,
-            "ppo": PPO
-            | {
-                "steps": round(40_000 * more),
-                "gamma": 0.9,
-                "learning_rate": 1e-3 if s["obs"] == "tiles" else 3e-4,
-            },
-        }
+            "steps": round(60_000 * more**2), "gamma": 0.9, "rate": 0.2, "final_rate": 0.0,
+            "epsilon": 0.3, "explore_share": 0.3,
+        }  # fmt: skip
+        rate = 1e-3 if s["obs"] == "tiles" else 3e-4
+        ppo = PPO | {"steps": round(40_000 * more), "gamma": 0.9, "learning_rate": rate}
+        return {"dqn": dqn, "tabular": tabular, "ppo": ppo}
 
     def complete(self, s: Settings) -> None:
         super().complete(s)
@@ -677,33 +660,29 @@ class AnyEnv(Gradient):
         from gengrad.simulators import trace
 
         super().complete(s)
-        traces, shapes = set(), set()
+        traces, shapes = set[str](), set()
         for row in range(len(s["values"])):
             with self.make_env(s, row) as env:
-                shapes.add(
-                    (
-                        env.observation_space.shape,
-                        getattr(env.observation_space, "n", 0),
-                        getattr(env.action_space, "n", 0),
-                    )
-                )
+                seen, actions = env.observation_space, env.action_space
+                shapes.add((seen.shape, getattr(seen, "n", 0), getattr(actions, "n", 0)))
                 traces.add(trace(env, 600 if len(traces) < 2 else 1))
         if len(shapes) > 1 and s["agent"] != "own":
             raise ValueError(
-                f"{self.named(s)} changes the size of the observations or actions, so one agent cannot be tested on all"
+                f"{self.named(s)} changes the size of the observations or actions, "
+                "so one agent cannot be tested on all"
             )
         if len(traces) == 1 and not s["force"]:
             raise ValueError(
-                f"{self.named(s)} changes nothing: the same random play sees the same observations, "
-                "rewards and endings at every value (if only skilled play meets it, add --force)"
+                f"{self.named(s)} changes nothing: the same random play sees the same "
+                "observations, rewards and endings at every value (if only skilled play meets it, "
+                "add --force)"
             )
 
     def example(self, s: Settings) -> Array:
         if s["agent"] != "dqn":
             return super().example(s)
-        with contextlib.closing(
-            self.batch(s, np.zeros(1, int), 1, np.random.default_rng(0))
-        ) as batch:
+        batch = self.batch(s, np.zeros(1, int), 1, np.random.default_rng(0))
+        with contextlib.closing(batch):
             return batch.observation
 
     def named(self, s: Settings) -> str:
@@ -851,17 +830,14 @@ class PeakShift(Study):
 
     def jobs(self, s: Settings) -> list[list[Cell]]:
         most = 12 if s["obs"] == "tiles" else 1
-        return split(range(1, len(s["values"]) + 1), s["seeds"], most) + split(
-            [0], s["seeds"], most
-        )
+        punished = range(1, len(s["values"]) + 1)
+        return split(punished, s["seeds"], most) + split([0], s["seeds"], most)
 
     def work(self, s: Settings, job: Job) -> Outputs:
         import dataclasses
 
-        room, good = (
-            partial(envs.room, s["size"], pixels=s["obs"] == "pixels"),
-            envs.round_colour(self.rewarded),
-        )
+        room = partial(envs.room, s["size"], pixels=s["obs"] == "pixels")
+        good = envs.round_colour(self.rewarded)
         pairs = tuple((good, envs.round_colour(self.rewarded - value)) for value in s["values"])
         table = room(pairs, pays=(1, -1)) if job.rows[0] else room(((good,),))
         rows = np.maximum(job.rows - 1, 0)
@@ -872,7 +848,7 @@ class PeakShift(Study):
                 step, table.returns(table.ask(agent.act, rows[:, None]), rows[:, None])[:, 0]
             )
         # The test shows one goal at a time, in every hue.
-        probe = room(tuple((envs.round_colour(self.rewarded + shift),) for shift in self.probes))
+        probe = room(tuple((envs.round_colour(h),) for h in (self.rewarded + self.probes).tolist()))
         agent = agent.seeing(envs.Tables(probe, rows, 1, job.rng()))
         every = np.tile(np.arange(len(self.probes)), (len(rows), 1))
         facing = np.unique(probe.view[:, probe.terminal[:, 2]], axis=1)  # the goal is a step ahead
@@ -883,35 +859,20 @@ class PeakShift(Study):
     def summarise(self, s: Settings, data: Data) -> dict[str, Any]:
         from gengrad.law import mean_interval
 
-        conditions, notes = [], []
+        conditions, notes = list[dict[str, Any]](), []
         for row, separation in enumerate([None, *s["values"]]):
             learned = data["curve"][row][:, -1] >= 0.8
             peaks = self.probes[data["value"][row].argmax(1)]
             shift, interval = mean_interval(peaks[learned]) if learned.any() else (None, None)
             if not learned.all():
-                notes.append(
-                    f"{self.rows(s)[row]}: {(~learned).sum()} agents scored under 0.8 and are left out of the shift."
-                )
-            condition = {
-                "separation": separation,
-                "shift": shift,
-                "shift_ci": interval,
-                "peaks": peaks,
-            }
-            conditions.append(
-                condition
-                | {
-                    "learned": learned,
-                    "value": data["value"][row],
-                    "approach": data["approach"][row],
-                }
-            )
+                who = f"{self.rows(s)[row]}: {(~learned).sum()} agents"
+                notes.append(f"{who} scored under 0.8 and are left out of the shift.")
+            condition = {"separation": separation, "shift": shift, "shift_ci": interval}
+            condition |= {"peaks": peaks, "learned": learned}
+            conditions.append(condition | {key: data[key][row] for key in ("value", "approach")})
         away = [c for c in conditions[1:] if c["shift_ci"] and c["shift_ci"][0] > 0]
-        control = (
-            "unknown"
-            if conditions[0]["shift"] is None
-            else f"{conditions[0]['shift']:+.0f} degrees"
-        )
+        shift = conditions[0]["shift"]
+        control = "unknown" if shift is None else f"{shift:+.0f} degrees"
         verdict = (
             f"The peak response lies clearly away from the punished hue at {len(away)} of "
             f"{len(s['values'])} separations. With no punished hue its displacement is {control}."
@@ -1024,9 +985,7 @@ class Duplicate(Study):
     def ordered(
         self, s: Settings, task: envs.Batch, actions: envs.ActionSet, rng: Generator
     ) -> envs.Enlarged:
-        order = np.random.default_rng(
-            s["seed"]
-        )  # one order for all, so that heat maps can be averaged
+        order = np.random.default_rng(s["seed"])  # one for all, so that heat maps can be averaged
         return envs.Enlarged(task, actions.shuffled(order) if s["shuffle"] else actions, rng)
 
     def needs(self, s: Settings) -> tuple[float, float]:
@@ -1039,9 +998,8 @@ class Duplicate(Study):
         return batch.action_set.similarity if s["similarity"] is None else np.array(s["similarity"])
 
     def test(self, s: Settings, condition: Any, agent: Any, rng: Generator) -> Array:
-        return envs.play(
-            agent.act, self.batch(s, condition, (len(agent.weights), s["episodes"]), rng)
-        )[0]
+        batch = self.batch(s, condition, (len(agent.weights), s["episodes"]), rng)
+        return envs.play(agent.act, batch)[0]
 
     def work(self, s: Settings, job: Job) -> Outputs:
         from gengrad.agents import coupling, g_score
@@ -1051,7 +1009,7 @@ class Duplicate(Study):
             (self.conditions(s)[index], self.variants[variant]) if index >= 0 else (None, "")
         )
         batch = self.batch(s, condition, (len(job.rows), s["learner"].get("copies", 1)), job.rng(0))
-        k = self.similarity(s, condition, batch) if condition else None
+        k = self.similarity(s, condition, batch) if condition else np.eye(batch.actions)
         learner = s | {"learner": s["learner"] | {"discover": name == "learned"}}
         agent = _agent(learner, batch, job, k if name == "oracle" else None)
         for step in _training(agent, batch, job, self.checks(s), share=0.99):
@@ -1080,9 +1038,8 @@ class Duplicate(Study):
                 name: 1 + index * len(self.variants) + i for i, name in enumerate(self.variants)
             }
             curves = {name: data["curve"][row] for name, row in ({"baseline": 0} | rows).items()}
-            condition |= {"steps": data["steps"][0][0], "curves": curves} | action_gap(
-                data["steps"][0][0], curves
-            )
+            steps = data["steps"][0][0]
+            condition |= {"steps": steps, "curves": curves} | action_gap(steps, curves)
             condition["similarity"] = data["similarity"][rows["oracle"]][0]
             for key, name in ("estimate", "learned"), ("coupling", "dqn"):
                 condition[key] = (
@@ -1090,16 +1047,13 @@ class Duplicate(Study):
                 )
             scores = data["g_score"][rows["dqn"]] if "g_score" in data else [np.nan]
             condition["g_score"], condition["g_score_ci"] = mean_interval(scores)
-        notes = ["One seed gives no intervals."] * (s["seeds"] == 1)
-        notes += [
-            "A null among the steps to the threshold means that the mean curve never reached it."
-        ] * any(None in c["steps_to_threshold"].values() for c in conditions)
-        notes += ["The share of the gap that is closed is null where there is no clear gap."] * (
-            "estimate" in data and any(c["closed"] is None for c in conditions)
-        )
-        notes += ["The g-score needs a dense network, and both alike and unalike actions."] * any(
-            np.isnan(c["g_score"]) for c in conditions
-        )
+        notes = ["One seed gives no intervals."] if s["seeds"] == 1 else []
+        if any(None in c["steps_to_threshold"].values() for c in conditions):
+            notes.append("Steps to the threshold are null where the mean curve never reached it.")
+        if "estimate" in data and any(c["closed"] is None for c in conditions):
+            notes.append("The share of the gap that is closed is null where there is no clear gap.")
+        if any(np.isnan(c["g_score"]) for c in conditions):
+            notes.append("The g-score needs a dense network, and both alike and unalike actions.")
         clear = [
             f"{c['label']} (gap {c['gap']:.2f})"
             for c in conditions
@@ -1238,18 +1192,13 @@ class Atari(Duplicate):
 
     def test(self, s: Settings, condition: Any, agent: Any, rng: Generator) -> Array:
         batch = self.batch(s, condition, (1, s["episodes"]), rng, test=True)
-        act, epsilon = (
-            agent.seeing(batch).act,
-            0.02 if agent.updates else 1,
-        )  # random until it learns
+        act = agent.seeing(batch).act
 
         def policy(seen: Array) -> Array:
             random = rng.integers(batch.actions, size=batch.shape)
-            return (
-                random
-                if epsilon == 1
-                else np.where(rng.random(batch.shape) < epsilon, random, act(seen))
-            )
+            if not agent.updates:  # so the first point of a curve is a random policy's score
+                return random
+            return np.where(rng.random(batch.shape) < 0.02, random, act(seen))
 
         return envs.play(policy, batch)[0]
 
@@ -1285,7 +1234,8 @@ class PSM(Study):
             raise ValueError(f"the tasks must share their actions, but have {a} and {b}")
         if n * m > 10**6:
             raise ValueError(
-                f"this study shows up to a million pairs of states, not {n:,} x {m:,}: use gengrad.psm"
+                f"this study shows up to a million pairs of states, not {n:,} x {m:,}: "
+                "use gengrad.psm"
             )
 
     def work(self, s: Settings, job: Job) -> Outputs:
@@ -1293,10 +1243,8 @@ class PSM(Study):
 
         tasks, gamma = self.tasks(s, job.rows[0]), s["gamma"]
         (p_x, r_x), (p_y, r_y) = (task.matrices() for task in tasks)
-        pi_x, pi_y = (
-            metrics.optimal_policy(p_x, r_x, gamma),
-            metrics.optimal_policy(p_y, r_y, gamma),
-        )
+        pi_x = metrics.optimal_policy(p_x, r_x, gamma)
+        pi_y = metrics.optimal_policy(p_y, r_y, gamma)
         found = {"psm": metrics.psm(p_x, pi_x, p_y, pi_y, gamma)}
         found["bisimulation"] = metrics.bisimulation(p_x, r_x, p_y, r_y, gamma, (pi_x, pi_y))
         for name, d in list(found.items()):
@@ -1308,7 +1256,7 @@ class PSM(Study):
         return {name: value[None] for name, value in found.items()}
 
     def summarise(self, s: Settings, data: Data) -> dict[str, Any]:
-        conditions = []
+        conditions: list[dict[str, Any]] = []
         for row, label in enumerate(self.rows(s)):
             found = {name: data[name][row][0] for name in data if name not in ("curve", "steps")}
             x, y = found.pop("start_x"), found.pop("start_y")
@@ -1324,9 +1272,11 @@ class PSM(Study):
             c["start"]["bisimulation_disagreement"] - c["start"]["psm_disagreement"]
             for c in conditions
         ]
+        better, worse = sum(x > 1e-6 for x in lead), sum(x < -1e-6 for x in lead)
         verdict = (
-            f"Transfer by PSM disagrees less with the best policy than transfer by bisimulation in "
-            f"{sum(x > 1e-6 for x in lead)} of 4 pairs, and more in {sum(x < -1e-6 for x in lead)}. The bound holds at every state in {held}."
+            "Transfer by PSM disagrees less with the best policy than transfer by bisimulation in "
+            f"{better} of 4 pairs, and more in {worse}. "
+            f"The bound holds at every state in {held}."
         )
         return {"conditions": conditions, "verdict": verdict, "notes": []}
 
@@ -1336,7 +1286,7 @@ def _by_method(values: dict[str, Array], form: str) -> str:
 
 
 def _fit_in_steps(learner: Any, steps: int, job: Job, checks: int) -> Iterator[int]:
-    """Call `learn` until `steps` are done, posting progress; yield `checks` times, the last at the end."""
+    """Call `learn` `steps` times, posting progress; yield `checks` times, evenly spaced."""
     job.keep(learner)
     pauses = {math.ceil(steps * (i + 1) / checks) for i in range(checks)}
     while learner.steps < steps:
@@ -1347,11 +1297,9 @@ def _fit_in_steps(learner: Any, steps: int, job: Job, checks: int) -> Iterator[i
 
 
 PAPER_JUMPING: Settings = {"channels": [32, 64, 64], "width": 256, "batch": 256, "original": True}
-RANDCONV, PSE, BISIMILAR = (
-    {"randconv": True},
-    {"metric": "psm"},
-    {"metric": "bisimulation", "gamma": 0.99},
-)
+RANDCONV = {"randconv": True}
+PSE = {"metric": "psm"}
+BISIMILAR = {"metric": "bisimulation", "gamma": 0.99}
 # Each method's changes to pse.Recipe, and the paper's changes to those. All see 48 frames a step.
 JUMPING: dict[str, tuple[Settings, Settings]] = {
     "dropout+l2": ({"batch": 48, "dropout": 0.3, "l2": 4.3e-4, "rate": 2e-3}, {"rate": 4e-3}),
@@ -1399,7 +1347,7 @@ class Jumping(Study):
         return s["methods"]
 
     def training(self, s: Settings, seed: int) -> list[tuple[int, int]]:
-        """Return the (position, height) of the 18 tasks. The random grid is the authors' own draw."""
+        """Return the (position, height) of 18 tasks. The random grid is the authors' own draw."""
         if s["grid"] == "wide":
             return list(itertools.product(range(20, 46, 5), (10, 15, 20)))
         if s["grid"] == "narrow":
@@ -1416,11 +1364,9 @@ class Jumping(Study):
         weights: Outputs = {}
 
         def show(step: int, solves: Callable[[envs.Jump], bool]) -> None:
-            solved = np.array(
-                [
-                    [[solves(envs.Jump(p, h, c)) for p in self.positions] for h in self.heights]
-                    for c in colours
-                ]
+            every = itertools.product(colours, self.heights, self.positions)
+            solved = np.reshape(
+                [solves(envs.Jump(p, h, c)) for c, h, p in every], (-1, *seen.shape)
             )
             job.record(step, [100 * solved[0][~seen].mean()], np.array([[*solved, seen]]))
 
@@ -1438,10 +1384,8 @@ class Jumping(Study):
         return {"maps": np.array(job.picture)} | weights
 
     def summarise(self, s: Settings, data: Data) -> dict[str, Any]:
-        maps, training = (
-            {m: x[:, :-1] for m, x in zip(s["methods"], data["maps"])},
-            data["maps"][0][:, -1],
-        )
+        maps = {m: x[:, :-1] for m, x in zip(s["methods"], data["maps"])}
+        training = data["maps"][0][:, -1]
 
         def percent(colour: int) -> dict[str, Array]:
             return {
@@ -1449,7 +1393,8 @@ class Jumping(Study):
                 for m, x in maps.items()
             }
 
-        verdict = f"Percent of unseen tasks solved from the {s['grid']} grid: {_by_method(percent(0), '.1f')}."
+        means = _by_method(percent(0), ".1f")
+        verdict = f"Percent of unseen tasks solved from the {s['grid']} grid: {means}."
         result = {
             "solved": percent(0),
             "maps": {m: x[:, 0] for m, x in maps.items()},
@@ -1502,9 +1447,8 @@ class LQR(Study):
         size, index = divmod(job.rows[0], len(s["methods"]))
         method, n = s["methods"][index], s["distractors"][size]
         recipe = s["recipes"][method] | {"steps": s["steps"], "device": s["device"]}
-        learner = Regulator(
-            n, method, recipe, np.random.default_rng([job.seeds[0], n])
-        )  # one task for all methods
+        rng = np.random.default_rng([job.seeds[0], n])  # one task for all methods
+        learner = Regulator(n, method, recipe, rng)
         for step in _fit_in_steps(learner, s["steps"], job, 10):
             job.record(step, [learner.error()])
         return {
@@ -1518,10 +1462,9 @@ class LQR(Study):
             for n in s["distractors"]
         ]
         unstable = not all(np.isfinite(curve[:, -1]).all() for curve in data["curve"])
-        verdict = f"Cost above the optimum with {s['distractors'][-1]:,} distractors: {_by_method(conditions[-1]['error'], '.2g')}."
-        notes = [
-            "A null error means that the policy is unstable, and its cost infinite."
-        ] * unstable
+        means = _by_method(conditions[-1]["error"], ".2g")
+        verdict = f"Cost above the optimum with {s['distractors'][-1]:,} distractors: {means}."
+        notes = ["A null error marks an unstable policy, whose cost is infinite."] * unstable
         return {"conditions": conditions, "verdict": verdict, "notes": notes}
 
 
@@ -1559,10 +1502,8 @@ class HuePSE(Study):
             d = metrics.psm(p, pi, p, pi, 0.9)[:-1, :-1]
             auxiliary = pse.auxiliary(table.view[:2], d, count, alpha=0.003, temperature=0.5)
         batch = envs.Tables(table, np.tile(np.arange(copies) % 2, (count, 1)), copies, job.rng())
-        agent, every = (
-            _agent(s, batch, job, None, auxiliary),
-            np.tile(np.arange(len(table.view)), (count, 1)),
-        )
+        agent = _agent(s, batch, job, None, auxiliary)
+        every = np.tile(np.arange(len(table.view)), (count, 1))
         for step in _training(agent, batch, job, 10):
             job.record(
                 step, table.returns(table.ask(agent.act, every[:, :2]), every[:, :2]).mean(1)
@@ -1574,24 +1515,17 @@ class HuePSE(Study):
 
         gain, interval = mean_interval((data["returns"][1] - data["returns"][0]).mean(1))
         sure = " (95% interval {:+.2f} to {:+.2f})".format(*interval) if interval else ""
-        returns, own = (
-            dict(zip(self.rows(s), data["returns"])),
-            {m: c[:, -1] for m, c in zip(self.rows(s), data["curve"])},
+        returns = dict(zip(self.rows(s), data["returns"]))
+        own = {m: c[:, -1] for m, c in zip(self.rows(s), data["curve"])}
+        verdict = (
+            f"PSEs change the mean return over all hues by {gain:+.2f}{sure}. "
+            f"On the two trained hues it is: {_by_method(own, '.2f')}."
         )
-        verdict = f"PSEs change the mean return over all hues by {gain:+.2f}{sure}. On the two trained hues it is: {_by_method(own, '.2f')}."
-        failed = sum((x < 0.9).sum() for x in own.values())
-        notes = [
-            f"{failed} agents scored under 0.9 on their own hues; they are kept in the means."
-        ] * bool(failed)
-        return {
-            "stimuli": s["values"],
-            "returns": returns,
-            "own": own,
-            "gain": gain,
-            "gain_ci": interval,
-            "verdict": verdict,
-            "notes": notes,
-        }
+        notes = []
+        if failed := sum((x < 0.9).sum() for x in own.values()):
+            notes.append(f"{failed} agents scored under 0.9 on their own hues, and are kept in.")
+        result = {"stimuli": s["values"], "returns": returns, "own": own}
+        return result | {"gain": gain, "gain_ci": interval, "verdict": verdict, "notes": notes}
 
 
 class Distracting(Study):
@@ -1653,9 +1587,8 @@ class Distracting(Study):
     def jobs(self, s: Settings) -> list[list[Cell]]:
         if s["protocol"] != "imitation":
             return super().jobs(s)
-        return [
-            [(row, seed) for row in range(len(s["methods"]))] for seed in range(s["seeds"])
-        ]  # one expert
+        rows = range(len(s["methods"]))  # the methods of one seed share an expert
+        return [[(row, seed) for row in rows] for seed in range(s["seeds"])]
 
     def needs(self, s: Settings) -> tuple[float, float]:
         if s["protocol"] != "drq":
@@ -1679,9 +1612,8 @@ class Distracting(Study):
         from gengrad import pse
 
         train, unseen = self.videos(s) if s["protocol"] != "sac" else ((), ())
-        actors, found = (self.imitate if s["protocol"] == "imitation" else self.reinforce)(
-            s, job, train, unseen
-        )
+        learn = self.imitate if s["protocol"] == "imitation" else self.reinforce
+        actors, found = learn(s, job, train, unseen)
         for name, videos in ("seen", train), ("unseen", unseen):
             found[name] = np.array(
                 [self.test(s, actor, videos, s["episodes"], job.rng(3)) for actor in actors]
@@ -1692,7 +1624,7 @@ class Distracting(Study):
     def reinforce(
         self, s: Settings, job: Job, train: Any, unseen: Any
     ) -> tuple[list[Any], Outputs]:
-        """Train by SAC. With PSEs, the policy of half-way is the expert whose episodes give the PSM."""
+        """Train by SAC. With PSEs, the policy at half-way is the expert that gives the PSM."""
         from gengrad import pse
 
         config, steps = pse.Control(**s["learner"], device=s["device"]), s["steps"]
@@ -1720,10 +1652,8 @@ class Distracting(Study):
         from gengrad import pse
 
         rng, steps, first = job.rng(0), s["steps"], s["expert_steps"]
-        batch, config = (
-            self.batch(s, (), 1, job.rng(1)),
-            pse.Control(**s["learner"], device=s["device"]),
-        )
+        batch = self.batch(s, (), 1, job.rng(1))
+        config = pse.Control(**s["learner"], device=s["device"])
         expert = pse.SAC(batch, pse.Control(device=s["device"]), first, rng)
         episodes = pse.Episodes(
             s["env"], train, min(steps // 100 + 1, 6000 // pse.Episodes.length(s["env"]))
@@ -1745,16 +1675,16 @@ class Distracting(Study):
                     [self.test(s, m, unseen, min(s["episodes"], 2), job.rng(2)) for m in mimics],
                 )
             job.rest(0.3 + 0.65 * mimics[0].steps / steps)
-        return mimics, {
-            "expert": np.full(len(mimics), self.test(s, expert, (), s["episodes"], job.rng(3)))
-        }
+        score = self.test(s, expert, (), s["episodes"], job.rng(3))
+        return mimics, {"expert": np.full(len(mimics), score)}
 
     def summarise(self, s: Settings, data: Data) -> dict[str, Any]:
         from gengrad.law import mean_interval
 
         result: Settings = {key: dict(zip(s["methods"], data[key])) for key in ("seen", "unseen")}
         what = {
-            "imitation": "Imitation of a state-based expert, not the paper's DrQ. Return on unseen backgrounds",
+            "imitation": "Imitation of a state-based expert, not the paper's DrQ. "
+            "Return on unseen backgrounds",
             "drq": "Return on unseen backgrounds",
             "sac": "Return from the true state, with no backgrounds",
         }[s["protocol"]]

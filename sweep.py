@@ -18,6 +18,7 @@ import hashlib
 import inspect
 import io
 import json
+import marshal
 import math
 import os
 import pickle
@@ -38,7 +39,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 __all__ = ["Folder", "Job", "RunError", "Study", "run"]
 
@@ -75,9 +76,8 @@ def _carry(x: Any, path: str, visit: Callable[[str, Any], Any]) -> Any:
         for i, item in enumerate(x):
             _carry(item, f"{path}.{i}", visit)
     elif getattr(x, "nbytes", 0) > 2**25:  # in pieces, so that it is never in memory twice
-        _carry(
-            [x.reshape(-1)[i : i + 2**22] for i in range(0, math.prod(x.shape), 2**22)], path, visit
-        )
+        flat = x.reshape(-1)
+        _carry([flat[i : i + 2**22] for i in range(0, len(flat), 2**22)], path, visit)
     elif x is not None:
         return visit(path, x)
     return x
@@ -94,12 +94,10 @@ class Job:
         checkpoint: bytes = b"",
         period: float = math.inf,
     ) -> None:
-        self.checkpoint, self.period, self.due, self.kept = (
-            checkpoint,
-            period,
-            math.inf,
-            list[Any](),
-        )
+        self.checkpoint = checkpoint
+        self.period = period
+        self.due = math.inf
+        self.kept = list[Any]()
         self.rows = np.array([row for row, _ in cells])
         self.seeds = [first_seed + seed for _, seed in cells]
         self.post, self.posted = post, 0.0
@@ -116,7 +114,7 @@ class Job:
         key = [self.seeds[0], self.rows[0]]
         return np.random.default_rng(np.random.SeedSequence(key, spawn_key=[1000 + stream]))
 
-    def record(self, step: int, scores: Array, picture: Array | None = None) -> None:
+    def record(self, step: int, scores: ArrayLike, picture: Array | None = None) -> None:
         """Add a point to each cell's learning curve, and perhaps show its latest full result."""
         self.steps.append(step)
         self.curve.append(np.array(scores, float))
@@ -153,7 +151,7 @@ class Job:
         file = io.BytesIO()
 
         def save(path: str, x: Any) -> Any:
-            value = json.dumps(x.bit_generator.state) if isinstance(x, Generator) else x
+            value: Any = json.dumps(x.bit_generator.state) if isinstance(x, Generator) else x
             with archive.open(f"{path}.npy", "w") as member:
                 np.save(member, value.detach().cpu() if hasattr(x, "detach") else value, False)
             return x
@@ -446,7 +444,6 @@ class Folder:
 
     def unfinished(self) -> list[int]:
         """List the jobs whose output is missing or damaged."""
-
         return [job for job in range(len(self.plan["jobs"])) if not _whole(self.file(job, "npz"))]
 
     def data(self) -> Data:
@@ -558,7 +555,25 @@ def check_device(device: str) -> None:
         )
 
 
-def _work(study: Study, settings: Settings, job: Job) -> tuple[Outputs, Job] | bytes | str:
+def _pack(study: Study) -> bytes:
+    """Pickle a study for the workers, with any lambdas and classes of the user's by value."""
+    import cloudpickle
+
+    class Packer(cloudpickle.Pickler):
+        def reducer_override(self, x: Any) -> Any:
+            if isinstance(x, types.CodeType):  # cloudpickle drops the file that tracebacks name
+                return marshal.loads, (marshal.dumps(x),)
+            return super().reducer_override(x)
+
+    file = io.BytesIO()
+    try:
+        Packer(file).dump(study)
+    except (TypeError, pickle.PicklingError) as error:
+        raise ValueError(f"your code cannot be sent to the workers: {error}") from error
+    return file.getvalue()
+
+
+def _work(study: bytes, settings: Settings, job: Job) -> tuple[Outputs, Job] | bytes | str:
     """Do one job, in a worker. Return its outputs and final progress, a checkpoint or an error."""
     try:
         import torch
@@ -568,7 +583,7 @@ def _work(study: Study, settings: Settings, job: Job) -> tuple[Outputs, Job] | b
         torch.set_num_threads(1)
         torch.set_flush_denormal(True)  # Adam's moments for dead units decay into slow denormals
         with threadpool_limits(1):
-            return study.work(settings, job), job
+            return pickle.loads(study).work(settings, job), job
     except Paused as pause:
         return pause.args[0]
     except FloatingPointError as error:
@@ -599,7 +614,7 @@ def fitting_workers(study: Study, settings: Settings, asked: int | None) -> int:
     count = min(asked or max(min(cpu_count(), int(room // each)), 1), len(study.jobs(settings)))
     if count * each > room:
         raise ValueError(
-            f"this run needs {count * each / 1e9:.1f} GB of memory for {count} worker{'s' * (count > 1)}, and "
+            f"this run needs {count * each / 1e9:.1f} GB of memory with --workers {count}, and "
             f"{where} has {room / 1e9:.1f} GB: use fewer --workers, or a smaller --learner replay=N"
         )
     return count
@@ -653,7 +668,7 @@ def _line(folder: Folder, executor: Any, stack: contextlib.ExitStack) -> Callabl
 
 @contextlib.contextmanager
 def _processes(workers: int, log: Path) -> Iterator[futures.Executor]:
-    # Unlike multiprocessing, loky sends lambdas, and never reruns the user's main script.
+    # Unlike multiprocessing, loky can kill its workers, and never reruns the user's main script.
     from loky import ProcessPoolExecutor
 
     env = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1")
@@ -695,13 +710,13 @@ def run(
             executor = stack.enter_context(_processes(workers, folder.path.resolve() / "log"))
         running: dict[futures.Future[Any], int] = {}
         stack.callback(lambda: [future.cancel() for future in running])
-        error, line = None, _line(folder, executor, stack)
+        error, line, packed = None, _line(folder, executor, stack), _pack(study)
         while running or (todo and not error):
             while executor and todo and not error and len(running) < (workers or math.inf):
                 saved = folder.file(index := todo.pop(0), "checkpoint")
                 checkpoint = saved.read_bytes() if saved.exists() else b""
                 job = Job(plan["jobs"][index], settings["seed"], line(index), checkpoint, period)
-                running[executor.submit(_work, study, settings, job)] = index
+                running[executor.submit(_work, packed, settings, job)] = index
             for future in futures.wait(running, 0.25, futures.FIRST_COMPLETED).done:
                 if failure := _save(folder, index := running.pop(future), future):
                     error = error or failure

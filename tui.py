@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import Any, ClassVar
 
 from rich.text import Text
@@ -29,6 +30,7 @@ from gengrad.sweep import Folder
 __all__ = ["Gengrad"]
 
 BYTES_A_SECOND = 3000
+MOVES = {"j": 1, "down": 1, "k": -1, "up": -1, "pagedown": 10, "pageup": -10}
 KEYS = """\
 up, down, j, k   move or scroll
 enter            set a study up, or open a run
@@ -167,9 +169,7 @@ class Page(Screen[None]):
                 self.app.pop_screen()
             elif key == "?" and not isinstance(self, Help):
                 self.app.push_screen(Help())
-            elif step := {"j": 1, "down": 1, "k": -1, "up": -1, "pagedown": 10, "pageup": -10}.get(
-                str(key)
-            ):
+            elif step := MOVES.get(str(key)):
                 self.move(step)
             else:
                 self.press(str(key))
@@ -259,9 +259,8 @@ class Home(Page):
         self.cursor = self.items.index(chosen) if chosen in self.items else 0
         body, section, at = [], "", 0
         for i, item in enumerate(self.items):
-            if section != (
-                name := "Runs" if isinstance(item, Path) else "Studies, and their time on two cores"
-            ):
+            name = "Runs" if isinstance(item, Path) else "Studies, and their time on two cores"
+            if name != section:
                 body.append(Text(section := name, "bold"))
             mark = ">" if i == self.cursor else "o" if item == self.marked else " "
             body.append(self.line(f"{mark} {texts[item]}", "reverse" if i == self.cursor else ""))
@@ -292,10 +291,8 @@ class Home(Page):
                 self.app.push_screen(Run([Folder(path) for path in paths]))
                 self.marked = None
             elif key == "o":
-                self.marked, self.message = (
-                    item,
-                    "Marked. Press o on another run to overlay the two.",
-                )
+                self.marked = item
+                self.message = "Marked. Press o on another run to overlay the two."
             elif key in ("s", "r", "c"):
                 self.manage(key, Folder(item))
 
@@ -316,30 +313,15 @@ class Run(Page):
         now = now._replace(state=state)
         if not self.results and (state == "finished" or len(self.folders) > 1):
             self.results, self.final, self.view = [each.result() for each in self.folders], now, ""
-        act = (
-            "e export  g log"
-            if self.results
-            else "s stop"
-            if state in ("running", "starting")
-            else "r resume"
+        act = "s stop" if state in ("running", "starting") else "r resume"
+        self.hints = (
+            f"1-9 views  {'e export  g log' if self.results else act}  esc home  ? keys  q quit"
         )
-        self.hints = f"1-9 views  {act}  esc home  ? keys  q quit"
         title = " + ".join(each.path.name for each in self.folders)
-        said = (
-            self.words("\n".join(plots.headline(self.results)))
-            if self.results and height > 14
-            else []
-        )
-        key = (
-            self.view,
-            self.log_axis,
-            width,
-            height,
-            now.error,
-            now.jobs,
-            bool(self.results),
-            state,
-        )
+        said = []
+        if self.results and height > 14:
+            said = self.words("\n".join(plots.headline(self.results)))
+        key = self.view, self.log_axis, width, height, now.error, now.jobs, len(self.results), state
         if key != self.drawn[0]:
             found = self.views(now)
             self.names = list(found)
@@ -347,10 +329,8 @@ class Run(Page):
             panels, room = found[self.view], height - 2 - len(said)
             later = self.names[self.names.index(self.view) + 1 :][:1]
             if room >= 34 and not isinstance(panels[0], plots.Words):  # space for the next view too
-                panels, room = (
-                    panels + [p for name in later if len(panels) <= 2 for p in found[name]],
-                    room // 2 - 1,
-                )
+                panels = panels + [p for name in later if len(panels) <= 2 for p in found[name]]
+                room = room // 2 - 1
             self.drawn = (
                 (self.view, *key[1:]),
                 plots.arrange(panels, width, max(room, 8), self.app.ascii),
@@ -358,13 +338,8 @@ class Run(Page):
         tabs = Text()
         for number, name in enumerate(self.names, 1):
             roomy = sum(len(name) + 4 for name in self.names) <= width + 2
-            label = (
-                f"[{number} {name}]"
-                if name == self.view
-                else f" {number} {name} "
-                if roomy
-                else f" {number} "
-            )
+            label = f" {number} {name} " if roomy else f" {number} "
+            label = f"[{number} {name}]" if name == self.view else label
             tabs.append(plots.safe(label, self.app.ascii), "reverse" if name == self.view else "")
         return [self.line(f"{title}  {plots.status(now)}", "bold"), *said, tabs], self.drawn[1]
 
@@ -393,10 +368,8 @@ class Run(Page):
         at = self.names.index(self.view) if self.view in self.names else 0
         step = {"l": 1, "right": 1, "tab": 1, "h": -1, "left": -1}.get(key)
         if self.names and (step or key in list("123456789")[: len(self.names)]):
-            self.view, self.top = (
-                self.names[(at + step) % len(self.names) if step else int(key) - 1],
-                0,
-            )
+            self.view = self.names[(at + step) % len(self.names) if step else int(key) - 1]
+            self.top = 0
         elif key == "g":
             self.log_axis = not self.log_axis
         elif key == "e" and self.results:
@@ -444,8 +417,8 @@ class Gengrad(App[Folder | None]):
         command = [sys.executable, "-P", "-c", "import gengrad; gengrad.main()", *words, "--plain"]
         with (folder.path / "log").open("ab") as log:
             self.started[folder.path] = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=log, start_new_session=True
-            )  # fmt: skip
+                command, stdin=DEVNULL, stdout=DEVNULL, stderr=log, start_new_session=True
+            )
 
     def state(self, folder: Folder) -> str:
         """A run that was started here is alive for a moment before it takes its folder's lock."""

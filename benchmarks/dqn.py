@@ -90,7 +90,7 @@ def sb3(env: Any, settings: Any, policy: str = "MlpPolicy", **options: Any) -> T
 
     torch.set_flush_denormal(True)
     model = DQN(
-        policy, env, settings.get("rate", 1e-3), settings.get("replay", 100_000), settings["warmup"], settings["batch"],
+        policy, env, settings.get("rate", 1e-3), 100_000, settings["warmup"], settings["batch"],
         settings.get("target_share", 1.0), train_freq=settings.get("learn_every", 1), seed=0,
         target_update_interval=settings["target_every"], exploration_fraction=0.2,
         policy_kwargs={"net_arch": settings["hidden"] if policy == "MlpPolicy" else []}, **options,
@@ -113,10 +113,8 @@ def sb3_breakout(settings: Any) -> Timing:
     from stable_baselines3.common.vec_env import VecFrameStack
 
     simulators.atari("Breakout").close()  # which registers the games
-    env, thrifty = (
-        VecFrameStack(make_atari_env("BreakoutNoFrameskip-v4"), 4),
-        {"handle_timeout_termination": False},
-    )
+    env = VecFrameStack(make_atari_env("BreakoutNoFrameskip-v4"), 4)
+    thrifty = {"handle_timeout_termination": False}
     return sb3(env, settings, "CnnPolicy", optimize_memory_usage=True, replay_buffer_kwargs=thrifty)
 
 
@@ -143,12 +141,10 @@ def rejax(agents: int) -> Timing:
 
 def plain_lake() -> Timing:
     """The textbook loop over Gymnasium."""
-    env, q, rng, steps = (
-        gym.make("FrozenLake-v1"),
-        np.zeros((16, 4)),
-        np.random.default_rng(0),
-        20_000,
-    )
+    env = gym.make("FrozenLake-v1")
+    q = np.zeros((16, 4))
+    rng = np.random.default_rng(0)
+    steps = 20_000
     state, start = env.reset(seed=0)[0], time.perf_counter()
     for t in range(steps):
         explore = rng.random() < 0.05 + 0.95 * 0.9995**t
@@ -200,11 +196,9 @@ def sb3_hue(agents: int) -> Timing:
         room.reset()
         return ImgObsWrapper(RGBImgPartialObsWrapper(room))
 
-    table, seconds, scores = (
-        envs.room(6, ((envs.colour(120),),), pixels=True),
-        0.0,
-        np.zeros(agents),
-    )
+    table = envs.room(6, ((envs.colour(120),),), pixels=True)
+    seconds = 0.0
+    scores = np.zeros(agents)
     for seed in range(agents):
         model = PPO("CnnPolicy", DummyVecEnv([make] * 8), n_steps=128, gamma=0.9, seed=seed)
         while scores[seed] < 0.9 and model.num_timesteps < 60_000:

@@ -13,6 +13,7 @@ from gengrad.agents import DQN, Config, Replay, Tabular, train
 class Shapes(envs.Batch):
     def __init__(self, count, shape, actions):
         self.observation, self.actions = np.zeros((count, 1, *shape), np.float32), actions
+        self.shape = count, 1
 
 
 class Flatten(nn.Module):
@@ -49,10 +50,8 @@ def test_updates_match_a_plain_one_agent_dqn(double, conv, oracle):
     target, optimiser = copy.deepcopy(net), torch.optim.Adam(net.parameters(), 0.02)
     for t in range(1, 9):
         before, after = rng.standard_normal((2, 2, 16, *shape), np.float32)
-        reward, discount = (
-            3 * rng.standard_normal((2, 16), np.float32),
-            np.float32(0.9) * (rng.random((2, 16)) < 0.8),
-        )
+        reward = 3 * rng.standard_normal((2, 16), np.float32)
+        discount = np.float32(0.9) * (rng.random((2, 16)) < 0.8)
         sample = before, rng.integers(3, size=(2, 16)), reward, discount, after
         ours.update(sample, 0.02)
         s, a, r, gamma, s2 = (torch.from_numpy(x[1]) for x in sample)
@@ -105,11 +104,9 @@ def test_a_bad_k_is_refused(k):
 
 def test_tabular_learning_reaches_value_iteration_through_time_outs():
     rng, states = np.random.default_rng(0), np.arange(12)
-    successor, reward, terminal = (
-        rng.integers(12, size=(12, 3)),
-        rng.random((12, 3)),
-        rng.random((12, 3)) < 0.2,
-    )
+    successor = rng.integers(12, size=(12, 3))
+    reward = rng.random((12, 3))
+    terminal = rng.random((12, 3)) < 0.2
     table = envs.Table(successor, reward, terminal, states, states[None], states, limit=3)
     q = np.zeros((12, 3))
     for _ in range(200):

@@ -58,7 +58,11 @@ def test_bad_usage_gets_one_line_and_status_2(words, cause):
 
 
 def test_a_saved_table_reads_back_and_viewing_never_imports_torch(hue):
-    code = "import gengrad, atexit, sys; atexit.register(lambda: print('torch' in sys.modules, file=sys.stderr)); gengrad.main()"
+    code = (
+        "import gengrad, atexit, sys\n"
+        "atexit.register(lambda: print('torch' in sys.modules, file=sys.stderr))\n"
+        "gengrad.main()"
+    )
     for words in ["report", hue.folder, "--save", "hue.csv"], ["fit", "hue.csv", "--json"]:
         done = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
         assert done.stderr == "False\n"
@@ -111,7 +115,11 @@ def test_the_wheel_runs_beside_a_users_own_modules():
     for path in ROOT.glob("*.py"):
         if path.stem != "gengrad":
             Path(path.name).write_text("raise SystemExit('the wrong module')")
-    code = "import gengrad; print(gengrad.__file__, gengrad.run('hue', values=[0, 9], seeds=1, steps=50).returns.shape)"
+    code = (
+        "import gengrad\n"
+        "result = gengrad.run('hue', values=[0, 9], seeds=1, steps=50)\n"
+        "print(gengrad.__file__, result.returns.shape)"
+    )
     done = subprocess.run(
         [sys.executable, "-c", code],
         env=os.environ | {"PYTHONPATH": "site"},

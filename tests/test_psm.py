@@ -116,11 +116,14 @@ def test_continuous_actions_are_their_mean_absolute_difference_apart():
     assert gengrad.trajectory_psm([0.0], [3.0], gamma=0).tolist() == [[3]]
 
 
-def test_the_spinach_paths_match():
+def test_the_psm_study_finds_the_known_matches():
     result = gengrad.run("psm", tasks=["MiniGrid-Empty-5x5-v0", "MiniGrid-Empty-6x6-v0"])
     own, cake, spinach, jumping = result.conditions
     assert spinach.start.psm == 0 and spinach.start.psm_disagreement == 0
-    assert cake.psm_match[0] == 0 and cake.bisimulation_match[0] == 1
+    assert cake.psm_match[0] == 0 and cake.bisimulation_match[0] != 0
+    assert cake.bisimulation[:, 0] == pytest.approx([3.8, 2.9, 1.9])
+    for c in result.conditions:
+        assert (np.array(c.psm_disagreement) <= np.array(c.bound) + 1e-6).all()
     assert jumping.psm[10, 0] == 0 < jumping.start.psm and jumping.start.psm_disagreement == 0
     assert own.psm.shape == (8 * 4 + 1, 15 * 4 + 1) and "in 4." in result.verdict
     assert "o is nearest" in str(result)

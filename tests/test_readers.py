@@ -20,7 +20,8 @@ ABC, HUES, NAN = ["a", "b", "c"], [0, 15, 30], np.nan
         ("a,1,.5,.25\nb,.4,.9,.6\nc,.1,.7,.8", ABC),
         ('"a" "b" "c"\n"a" 1 .5 .25\n"b" .4 .9 .6\n"c" .1 .7 .8', ABC),
         (
-            "\ufeffMy study, 2026;;;\r\n;;;\r\nx;a;b;c\r\na;1;0,5;0,25\r\n\r\nb;0,4;0,9;0,6\r\nc;0,1;0,7;0,8\r\nSource: me;;;",
+            "\ufeffMy study, 2026;;;\r\n;;;\r\nx;a;b;c\r\na;1;0,5;0,25\r\n\r\n"
+            "b;0,4;0,9;0,6\r\nc;0,1;0,7;0,8\r\nSource: me;;;",
             ABC,
         ),
         ("Scores of my agents\n1 .5 .25\n.4 .9 .6\n.1 .7 .8", None),

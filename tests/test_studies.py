@@ -9,7 +9,7 @@ import pytest
 from conftest import ROOT, cli
 
 import gengrad
-from gengrad import simulators, studies
+from gengrad import simulators, studies, sweep
 
 
 def test_agents_learn_their_own_hue_and_lose_a_far_one(hue):
@@ -194,7 +194,8 @@ class Guess(gym.Env):
     observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Box(0, 9)
     def __init__(self, answer): self.answer = answer
     def reset(self, seed=None, options=None): return 0, {}
-    def step(self, action): return 0, helper.PRIZE * 0.5 ** abs(float(action[0]) - self.answer), True, False, {}
+    def step(self, action):
+        return 0, helper.PRIZE * 0.5 ** abs(float(action[0]) - self.answer), True, False, {}
 
 values, seeds = [0, 1, 2], 1
 make_env = lambda answer: Guess(answer)
@@ -250,5 +251,5 @@ def test_the_fingerprint_follows_weights_and_not_addresses():
 
     nets = [torch.nn.Linear(2, 2) for _ in range(3)]
     nets[1].load_state_dict(nets[0].state_dict())
-    first, same, other = (studies._fingerprint(lambda x, net=net: net(x)) for net in nets)
+    first, same, other = (sweep.fingerprint(lambda x, net=net: net(x)) for net in nets)
     assert first == same != other
