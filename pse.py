@@ -502,13 +502,14 @@ class Actor:
 class Episodes:
     """An expert's episodes, drawn with no background so that any can be put behind them."""
 
-    KEPT = "sprites", "actions", "count"
+    KEPT = "sprites", "actions", "psm", "count"
 
     def __init__(self, task: str, videos: Sequence[Any], size: int) -> None:
         self.videos, self.repeat, self.count = videos, simulators.CONTROL_TASKS[task], 0
         shape = size, self.length(task)
         self.sprites = np.zeros((*shape, 84, 84, 3), np.uint8)
         self.actions = np.zeros((*shape, *(simulators.Scene(task).action_space.shape or ())), "f")
+        self.psm = np.zeros((*shape, shape[1]), "f")
 
     @staticmethod
     def length(task: str) -> int:
@@ -522,6 +523,8 @@ class Episodes:
             action = expert.act(batch.observation, batch.frames)
             self.sprites[self.count, t], self.actions[self.count, t] = scene.sprite(), action
             batch.step((action + rng.normal(0, noise, action.shape)).clip(-1, 1))
+        actions = self.actions[self.count]
+        self.psm[self.count] = metrics.trajectory_psm(actions, actions)
         self.count += 1
 
     def see(self, episode: Any, steps: Array, rng: Generator, videos: Sequence[Any]) -> Array:
@@ -535,9 +538,8 @@ class Episodes:
         """Return `count` states of one episode, or all, on two backgrounds; actions; and PSM."""
         episode = rng.integers(self.count)
         steps = np.sort(rng.permutation(self.actions.shape[1])[:count])
-        actions = self.actions[episode]
         x, y = (self.see(episode, steps, rng, self.videos) for _ in range(2))
-        return x, y, actions[steps], metrics.trajectory_psm(actions, actions)[np.ix_(steps, steps)]
+        return x, y, self.actions[episode, steps], self.psm[episode][np.ix_(steps, steps)]
 
 
 class SAC(Actor):

@@ -1115,9 +1115,9 @@ class Atari(Duplicate):
     variants, libraries = ("dqn", "oracle"), ("ale-py",)
     laptop: Settings = {
         "env": "Breakout", "sets": ["duplicate"], "copies": [5], "seeds": 1, "steps": None,
-        "episodes": 5, "agent": "dqn", "learner": {}, "device": "cpu",
+        "episodes": 10, "agent": "dqn", "learner": {}, "device": "cpu",
     }  # fmt: skip
-    paper: Settings = {"sets": ["duplicate", "full", "noop"], "seeds": 5, "episodes": 10}
+    paper: Settings = {"sets": ["duplicate", "full", "noop"], "seeds": 5}
 
     def conditions(self, s: Settings) -> list[dict[str, Any]]:
         sizes = {"duplicate": s["copies"], "noop": [s["no_ops"]], "full": [None]}
@@ -1321,7 +1321,7 @@ class Jumping(Study):
     question = "Does imitating 18 jumps carry over to other obstacles and floors?"
     laptop: Settings = {
         "methods": ["randconv", "randconv+pse"], "grid": "wide", "colours": False, "soft": True,
-        "seeds": 4, "steps": 2500, "learner": {}, "device": "cpu",
+        "seeds": 4, "steps": 6000, "learner": {}, "device": "cpu",
     }  # fmt: skip
     paper: Settings = {"methods": ["all"], "seeds": 100, "steps": 8000}
     positions, heights = range(20, 46), range(10, 21)
