@@ -569,6 +569,11 @@ def coupling(layers: Sequence[Array], inputs: Array) -> Array:
 
     To first order that is <grad Q(s, a), grad Q(s, b)> over all the weights. Each state's rows
     are rescaled to run from 0 to 1, then averaged. `layers` are one agent's dense layers.
+
+    With no hidden layer, actions share no weights:
+
+    >>> coupling([np.ones((2, 2))], np.ones((1, 1))).tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
     """
     total = np.zeros((layers[-1].shape[1],) * 2)
     for x in inputs:

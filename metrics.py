@@ -355,6 +355,12 @@ def psm(P_x: Any, pi_x: ArrayLike, P_y: Any, pi_y: ArrayLike, gamma: float = 0.9
     pi is (S, A). P is (S, A, S), or if sparse that or (S * A, S). A terminal state is one that
     leads to itself, and its row of pi counts like any other: give both tasks the same row there,
     or their endings stay apart for ever.
+
+    Here x takes action 0 once, then action 1 for ever, as y always does:
+
+    >>> psm([[[0, 1]] * 2] * 2, [[1, 0], [0, 1]], [[[1], [1]]], [[0, 1]])
+    array([[1.],
+           [0.]])
     """
     (chain_x, pi_x), (chain_y, pi_y) = _follow(P_x, pi_x, "x"), _follow(P_y, pi_y, "y")
     _check_pair([chain_x], [chain_y], pi_x, pi_y, gamma)

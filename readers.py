@@ -27,6 +27,7 @@ MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", ".", "\u
 COLUMNS = {
     "train": "train trained trainedon training source from row var1",
     "test": "test tested testedon testing target to column col var2",
+    "learned": "learned",  # gengrad's own tables mark the agents that failed
     "seed": "seed run replicate rep subject",
     "score": "score return returns reward value similarity dissimilarity distance freq",
 }
@@ -147,6 +148,7 @@ def _long(header: list[str], rows: Rows, roles: dict[str, int]) -> Matrix:
         roles = roles | {"score": rest[0]}
     while rows and len(rows[-1]) == 1:  # a footnote
         rows = rows[:-1]
+    rows = [row for row in rows if not MISSING.issuperset(cell.lower() for cell in row[:3])]
     if not rows:
         raise ValueError("the table has a header but no rows")
     width = max(map(len, rows))
@@ -172,6 +174,8 @@ def _long(header: list[str], rows: Rows, roles: dict[str, int]) -> Matrix:
         if key in cells:
             raise ValueError(f"train {train}, test {test}, seed {key[0]} stands twice")
         cells[key] = _value(column["score"][r], f"the score of train {train}, test {test}")
+        if "learned" in column and column["learned"][r].lower() == "false":
+            cells[key] = math.nan
     seeds = {seed: s for s, seed in enumerate(sorted({key[0] for key in cells}))}
     if len(seeds) * len(index) ** 2 > MAX_CELLS:
         raise ValueError(f"{len(seeds):,} seeds of {len(index):,} stimuli pass {MAX_CELLS:,} cells")
@@ -259,6 +263,9 @@ def _square(rows: Rows, spaced: bool) -> Matrix:
         return Matrix(values[None], names and _distinct(_labels(names)), layout)
     if all(re.fullmatch(r"X[\d.]+", name) for name in across):  # R's mark on a numeric name
         across = [name[1:] for name in across]
+    if set(across) != set(down):  # a spreadsheet may have changed the header's case
+        spelled = {name.lower(): name for name in down}
+        across = [spelled.get(name.lower(), name) for name in across]
     lines, columns = _distinct(_labels(down)), _distinct(_labels(across))
     if set(lines) == set(columns):
         place = {label: j for j, label in enumerate(columns)}

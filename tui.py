@@ -263,9 +263,10 @@ class Home(Page):
             if name != section:
                 body.append(Text(section := name, "bold"))
             mark = ">" if i == self.cursor else "o" if item == self.marked else " "
-            body.append(self.line(f"{mark} {texts[item]}", "reverse" if i == self.cursor else ""))
+            text = f"{mark} {texts[item]}"
+            body += self.words(text, "reverse")[:3] if i == self.cursor else [self.line(text)]
             at = len(body) if i == self.cursor else at
-        self.top = min(max(self.top, at - height + 1), at - 2)
+        self.top = min(max(self.top, at - height + 1), max(at - 4, 0))
         title = "gengrad" + f"   filter: {self.filter}" * bool(self.filter)
         return [self.line(title, "bold")], body or [Text("Nothing matches.")]
 
@@ -329,7 +330,8 @@ class Run(Page):
             panels, room = found[self.view], height - 2 - len(said)
             later = self.names[self.names.index(self.view) + 1 :][:1]
             if room >= 34 and not isinstance(panels[0], plots.Words):  # space for the next view too
-                panels = panels + [p for name in later if len(panels) <= 2 for p in found[name]]
+                more = [p for name in later if len(panels) <= 2 for p in found[name]]
+                panels = panels + [p for p in more if p is not panels[0]]
                 room = room // 2 - 1
             self.drawn = (
                 (self.view, *key[1:]),

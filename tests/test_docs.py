@@ -1,0 +1,62 @@
+import doctest
+import importlib
+import json
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from conftest import ROOT, cli
+
+import gengrad
+
+PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+TEXT = "\n".join(PAGES[path] for path in sorted(PAGES))
+
+
+@pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", TEXT, re.S), ids=len)
+def test_the_python_examples_hold_their_assertions(code):
+    assert "assert " in code
+    exec(code, {"__name__": "__main__"})
+
+
+def test_every_command_parses_and_its_settings_belong_to_its_study():
+    commands = re.findall(r"(?:^|`)gengrad (run [a-z][^`\n#]*)", TEXT, re.M)
+    assert len(commands) > 20
+    for command in commands:
+        args = gengrad._parser().parse_args(shlex.split(command))
+        if not args.study.endswith(".py"):
+            taken = {"preset", "seed", *gengrad.studies.STUDIES[args.study].laptop}
+            assert vars(args).keys() & gengrad.studies.SETTINGS.keys() <= taken, command
+
+
+def test_links_lead_to_files_and_headings():
+    for path, text in PAGES.items():
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            target = (path.parent / name if name else path).read_text("utf-8")
+            headings = [h.lower().replace(" ", "-") for h in re.findall(r"^#+ (.*)", target, re.M)]
+            assert anchor in ["", *headings], (path.name, name, anchor)
+
+
+def test_every_equation_has_a_function_with_a_doctest():
+    names = re.findall(r"\| `(\w+)\.(\w+)` \|$", PAGES[ROOT / "docs/equations.md"], re.M)
+    assert len(names) > 25
+    for module, name in names:
+        function = getattr(importlib.import_module(f"gengrad.{module}"), name)
+        assert doctest.DocTestParser().get_examples(function.__doc__), name
+
+
+def test_adding_a_study_touches_one_file():
+    package = Path("site/gengrad")
+    package.mkdir(parents=True)
+    for path in ROOT.glob("*.py"):
+        shutil.copy(path, package / path.name.replace("gengrad", "__init__"))
+    with (package / "studies.py").open("a") as file:
+        file.write(re.search(r'```python title="studies.py"\n(.*?)```', TEXT, re.S)[1])
+    env = os.environ | {"PYTHONPATH": str(package.parent.resolve())}
+    flags = "--values 5 500 --seeds 1 --steps 1 --json"
+    done = cli("run", "gravity", *flags.split(), env=env)
+    ((light, heavy), _) = json.loads(done.stdout)["returns"][0]
+    assert light != heavy and "other gravities" in cli("list", env=env).stdout
