@@ -503,17 +503,17 @@ def _hue_pse_rows(r: Result) -> list[list[Any]]:
 
 
 def _distracting_columns(r: Result) -> dict[str, Any]:
-    return {"seen": r["seen"], "unseen": r["unseen"]} | (
-        {"expert": dict.fromkeys(r["seen"], r["expert"])} if r["expert"] else {}
-    )
+    if r["settings"]["protocol"] == "sac":
+        return {"state": r["seen"]}
+    expert = {"expert": dict.fromkeys(r["seen"], r["expert"])} if r["expert"] else {}
+    return {"seen": r["seen"], "unseen": r["unseen"]} | expert
 
 
 def _distracting(r: Result, log: bool) -> Views:
     series = [Series(m, r["seen"][m], y, "dots") for m, y in r["unseen"].items()]
-    chart = Chart(
-        "Each seed's return on unseen backgrounds", "return on the training backgrounds", series
-    )
-    return {"Returns": [chart], "Figures": [_by_seed(r, _distracting_columns(r), ".0f")]}
+    chart = Chart("Each seed's return on unseen backgrounds", "return on seen backgrounds", series)
+    found: Views = {} if r["settings"]["protocol"] == "sac" else {"Returns": [chart]}
+    return found | {"Figures": [_by_seed(r, _distracting_columns(r), ".0f")]}
 
 
 KINDS: dict[str, tuple[Callable[[Result, bool], Views], Callable[[Result], list[list[Any]]]]] = {

@@ -557,7 +557,7 @@ class Saturation(Hue):
 
 
 class PoleLength(Gradient):
-    name, cost = "pole-length", "1 min"
+    name, cost = "pole-length", "40 s"
     question = "Does balancing one pole carry over to longer and shorter ones?"
     stimulus, limits = "half length", (0.01, 100)
     checks, population = 20, 16
@@ -590,7 +590,7 @@ class PoleLength(Gradient):
 
 
 class LanderPosition(Gradient):
-    name, cost = "lander-position", "6 min"
+    name, cost = "lander-position", "5 min"
     question = "Does landing from one start carry over to starts across the pad?"
     stimulus, limits = "start", (-9, 9)
     extra, libraries, population = "box2d", ("Box2D",), 9
@@ -806,7 +806,7 @@ class Own(AnyEnv):
 
 
 class PeakShift(Study):
-    name, cost, kind = "peak-shift", "30 s", "peak-shift"
+    name, cost, kind = "peak-shift", "20 s", "peak-shift"
     question = "Does a punished hue push the strongest response away from the rewarded one?"
     laptop: Settings = {
         "values": [15, 30, 60], "seeds": 10, "steps": None, "size": 6, "obs": "tiles",
@@ -1110,7 +1110,7 @@ ATARI_RATES = {
 
 
 class Atari(Duplicate):
-    name, cost = "atari", "30 min"
+    name, cost = "atari", "18 min"
     question = "How much do duplicate, unused and idle actions cost DQN on Atari?"
     variants, libraries = ("dqn", "oracle"), ("ale-py",)
     laptop: Settings = {
@@ -1410,10 +1410,10 @@ class Jumping(Study):
 
 
 class LQR(Study):
-    name, cost, kind = "lqr", "1 min", "lqr"
+    name, cost, kind = "lqr", "30 s", "lqr"
     question = "Can a linear controller learn to ignore thousands of distractors?"
     methods: dict[str, Settings] = {
-        "plain": {}, "l1": {"weight": 0.1}, "ipo": {"rate": 5e-4}, "psm-paper": {"weight": 1e6},
+        "plain": {}, "l1": {"weight": 3e-3}, "ipo": {"rate": 5e-4}, "psm-paper": {"weight": 1e6},
         "psm": {"weight": 100},
     }  # fmt: skip
     laptop: Settings = {
@@ -1469,7 +1469,7 @@ class LQR(Study):
 
 
 class HuePSE(Study):
-    name, cost, kind = "hue-pse", "30 s", "hue-pse"
+    name, cost, kind = "hue-pse", "10 s", "hue-pse"
     question = "Do PSEs widen the gradient of a DQN that is trained on two hues?"
     laptop: Settings = {
         "trained": [0, 30], "values": list(range(0, 360, 15)), "seeds": 12, "steps": None,
@@ -1523,13 +1523,13 @@ class HuePSE(Study):
         )
         notes = []
         if failed := sum((x < 0.9).sum() for x in own.values()):
-            notes.append(f"{failed} agents scored under 0.9 on their own hues, and are kept in.")
+            notes.append(f"Agents under 0.9 on their own hues, which are kept in: {failed}.")
         result = {"stimuli": s["values"], "returns": returns, "own": own}
         return result | {"gain": gain, "gain_ci": interval, "verdict": verdict, "notes": notes}
 
 
 class Distracting(Study):
-    name, cost, kind = "distracting", "8 min", "distracting"
+    name, cost, kind = "distracting", "5 min", "distracting"
     question = "Does control from pixels survive background videos that it never saw?"
     libraries = "dm_control", "mujoco"
     methods = "imitation", "imitation+pse", "drq", "drq+pse", "sac"

@@ -174,8 +174,6 @@ def test_a_zero_diagonal_does_not_turn_similarities_into_distances():
 
 def test_a_headers_case_a_units_row_and_failed_agents():
     assert parse("x,B,A\na,0.5,1\nb,1,0.25\n").values.tolist() == [[[1, 0.5], [0.25, 1]]]
-    found = parse(
-        "train,test,score,learned\n-,-,-,-\n0,0,1,True\n0,5,2,True\n5,5,3,False\n"
-    )
+    found = parse("train,test,score,learned\n-,-,-,-\n0,0,1,True\n0,5,2,True\n5,5,3,False\n")
     assert found.labels == [0, 5]
     np.testing.assert_equal(found.values, [[[1, 2], [np.nan, np.nan]]])
