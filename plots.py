@@ -722,9 +722,9 @@ def _draw_grid(grid: Grid, width: int, height: int, ascii: bool) -> list[Text]:
             cells[i][j] = "o" + cells[i][j]
         size = max(3, *(len(cell) for row in cells for cell in row)) + 1
         if margin + size * len(columns) <= width and len(rows) <= 200:
-            lines = [
-                Text(" " * margin + "".join(c[: size - 1].rjust(size) for c in columns), "dim")
-            ]
+            size = max(size, min(max(map(len, columns)) + 1, (width - margin) // len(columns)))
+            names = (c if len(c) < size else c[: size - 2] + "~" for c in columns)
+            lines = [Text(" " * margin + "".join(name.rjust(size) for name in names), "dim")]
             for name, row, levels in zip(rows, cells, level):
                 styles = ["bold" if x > 0.75 else "" if x > 0.25 else "dim" for x in levels]
                 lines.append(

@@ -645,16 +645,16 @@ class HallwayOrientation(HallwayHue):
 class AnyEnv(Gradient):
     """A gradient study whose environment comes from the user, and is tried out before training."""
 
+    checks = 20
+
     def learners(self, s: Settings) -> dict[str, Settings]:
         from gengrad.simulators import for_network, is_image
 
         with for_network(self.make_env(s, 0)) as env:
             pixels = is_image(env.observation_space)
         # Held random actions find rewards that lie a long push away, as in MountainCar.
-        return {
-            "dqn": PIXEL_DQN if pixels else VECTOR_DQN | {"hold": 10, "epsilon": 0.02},
-            "ppo": PPO,
-        }
+        vector = VECTOR_DQN | {"steps": 40_000, "hold": 10, "epsilon": 0.02}
+        return {"dqn": PIXEL_DQN if pixels else vector, "ppo": PPO}
 
     def complete(self, s: Settings) -> None:
         from gengrad.simulators import trace

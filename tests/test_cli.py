@@ -127,3 +127,11 @@ def test_the_wheel_runs_beside_a_users_own_modules():
         text=True,
     )
     assert done.stdout.endswith("site/gengrad/__init__.py (1, 2, 2)\n"), done.stderr
+
+
+def test_column_labels_are_whole_or_marked_as_cut():
+    from gengrad import plots
+
+    grid = plots.Grid("", ["a"], [0.0008, 0.0012], np.array([[10.0, 20.0]]))
+    assert plots.draw(grid, 30, 5)[0].plain.split() == ["0.0008", "0.0012"]
+    assert plots.draw(grid, 11, 5)[0].plain.split() == ["0.0~", "0.0~"]
