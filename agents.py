@@ -59,7 +59,7 @@ class Config:
     final_rate: float | None = None  # the rate falls linearly to this
     epsilon: float = 0.05  # exploration falls from 1 towards this ...
     explore_for: float = 2500  # ... by a factor of e in this many steps
-    hold: float = 1  # the mean number of steps for which an exploring action is repeated
+    hold: float | Sequence[float] = 1  # mean steps of an exploring action; a list is by copy
     warmup: int = 0  # random steps before the first update
     learn_every: int = 1  # steps between updates
     discover: bool = False  # estimate K from experience, again whenever that has grown by half
@@ -83,7 +83,7 @@ class Config:
             raise ValueError("the learner's counts and sizes must be whole numbers above 0")
         if not (0 <= self.gamma <= 1 and 0 <= self.epsilon <= 1 and 0 < self.target_share <= 1):
             raise ValueError("the learner's gamma, epsilon and target_share must be from 0 to 1")
-        if min(self.rate, self.explore_for, self.hold) <= 0:
+        if min(self.rate, self.explore_for, np.min(self.hold)) <= 0:
             raise ValueError("the learner's rate, explore_for and hold must be above 0")
 
 
@@ -616,12 +616,13 @@ def train(agent: Tabular | DQN, batch: Batch, rng: Generator) -> Iterator[int]:
     config, course = agent.config, agent.course
     final_rate = config.rate if config.final_rate is None else config.final_rate
     estimates = {int(max(config.warmup, 200) * 1.5**i) for i in range(12)}
+    hold = np.resize(config.hold, batch.shape[1])
     if not course.steps:
         yield 0
     for t in range(course.steps + 1, config.steps + 1):
         # A copy keeps its coin and its random action for `hold` steps on average.
         redraw, coin, random = rng.random((3, *batch.shape))
-        redraw = redraw * config.hold < 1
+        redraw = redraw * hold < 1
         np.copyto(course.coin, coin, where=redraw)
         np.copyto(course.random, random * batch.actions, where=redraw, casting="unsafe")
         explore, action = course.coin < exploration(t - config.warmup, config), course.random.copy()

@@ -652,8 +652,8 @@ class AnyEnv(Gradient):
 
         with for_network(self.make_env(s, 0)) as env:
             pixels = is_image(env.observation_space)
-        # Held random actions find rewards that lie a long push away, as in MountainCar.
-        vector = VECTOR_DQN | {"steps": 40_000, "hold": 10, "epsilon": 0.02}
+        # Held random actions find distant rewards (MountainCar), but alone they spoil balancing.
+        vector = VECTOR_DQN | {"hold": [1, 1, 1, 10]}
         return {"dqn": PIXEL_DQN if pixels else vector, "ppo": PPO}
 
     def complete(self, s: Settings) -> None:
