@@ -22,6 +22,7 @@ import marshal
 import math
 import os
 import pickle
+import queue
 import shutil
 import signal
 import sys
@@ -515,8 +516,8 @@ def _locked(path: Path) -> Iterator[None]:
         yield
 
 
-def _start_worker(parent: int, log: Path) -> None:
-    """Send a worker's output to the log, and end the worker if the run is killed."""
+def _serve(pipe: Any, parent: int, log: Path) -> None:
+    """Be a worker: answer calls, print to the log, and end if the run is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with log.open("ab") as file:
         os.dup2(file.fileno(), 1)
@@ -528,6 +529,9 @@ def _start_worker(parent: int, log: Path) -> None:
         os._exit(1)
 
     threading.Thread(target=follow_parent, daemon=True).start()
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            pipe.send(pipe.recv()())
 
 
 def _post(path: Path, progress: dict[str, Any]) -> None:
@@ -666,21 +670,45 @@ def _line(folder: Folder, executor: Any, stack: contextlib.ExitStack) -> Callabl
     return lambda index: partial(_announce, topic, index)
 
 
-@contextlib.contextmanager
-def _processes(workers: int, log: Path) -> Iterator[futures.Executor]:
-    # Unlike multiprocessing, loky can kill its workers, and never reruns the user's main script.
-    from loky import ProcessPoolExecutor
+class _Workers(futures.ThreadPoolExecutor):
+    """Local processes, each behind a pipe of its own. The usual process pools share one pipe, and
+    wait for ever on it if a worker is killed in the middle of an answer."""
 
-    env = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1")
-    # glibc would hand each large array back to the system, and fault it in again at the next step.
-    env |= {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
-    pool = ProcessPoolExecutor(
-        workers, initializer=_start_worker, initargs=(os.getpid(), log), env=env
-    )
-    try:
-        yield pool
-    finally:
-        pool.shutdown(kill_workers=True)
+    def __init__(self, count: int, log: Path) -> None:
+        from loky.backend import get_context  # unlike multiprocessing, it never reruns a script
+
+        super().__init__(count)
+        context, self.idle, self.processes = get_context("loky"), queue.SimpleQueue[Any](), []
+        env = {f"{name}_THREADS": "1" for name in ("OMP_NUM", "OPENBLAS_NUM", "VECLIB_MAXIMUM")}
+        # glibc would hand each large array back to the system, and fault it in at the next step.
+        env |= {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+        for _ in range(count):
+            ours, theirs = context.Pipe()
+            process = context.Process(target=_serve, args=(theirs, os.getpid(), log), env=env)
+            process.start()
+            theirs.close()
+            self.idle.put(ours)
+            self.processes.append(process)
+
+    def submit(self, function: Any, /, *args: Any, **options: Any) -> futures.Future[Any]:
+        return super().submit(self.ask, partial(function, *args, **options))
+
+    def ask(self, call: Callable[[], Any]) -> Any:
+        pipe = self.idle.get()
+        try:
+            pipe.send(call)
+            return pipe.recv()
+        except (EOFError, OSError):
+            raise futures.BrokenExecutor from None
+        finally:
+            self.idle.put(pipe)
+
+    def __exit__(self, *error: Any) -> None:
+        for process in self.processes:
+            if process.is_alive():
+                os.kill(process.pid, signal.SIGKILL)
+            process.join()
+        self.shutdown()
 
 
 def run(
@@ -707,7 +735,7 @@ def run(
         _write(folder.path / "status.json", status)
         if executor is None and todo:
             workers = min(fitting_workers(study, settings, workers), len(todo))
-            executor = stack.enter_context(_processes(workers, folder.path.resolve() / "log"))
+            executor = stack.enter_context(_Workers(workers, folder.path.resolve() / "log"))
         running: dict[futures.Future[Any], int] = {}
         stack.callback(lambda: [future.cancel() for future in running])
         error, line, packed = None, _line(folder, executor, stack), _pack(study)

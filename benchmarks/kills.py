@@ -60,7 +60,7 @@ def main(kills: int) -> None:
     subprocess.run([*RUN, "unbroken"], check=True, **QUIET)
     while done.total() < kills or os.path.exists("broken"):
         victim = str(rng.choice(["run", "worker", "viewer"], p=[0.42, 0.42, 0.16]))
-        done[victim] += attempt(victim, rng.uniform(0.1, 5))
+        done[victim] += attempt(victim, rng.uniform(0.1, 4))
         if os.path.exists("broken/result.json"):
             assert gengrad.load("broken") | {"folder": "unbroken"} == gengrad.load("unbroken")
             shutil.rmtree("broken")

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import time
+from concurrent.futures import BrokenExecutor
 from pathlib import Path
 
 import numpy as np
@@ -169,3 +170,14 @@ def test_a_mangled_folder_gives_the_right_result_or_one_line(hue):
             assert gengrad.load("run") | {"folder": hue.folder} == hue
             assert sweep.Folder("run").progress().state == "finished"
         path.write_bytes(whole)
+
+
+def test_a_worker_that_dies_in_the_middle_of_its_answer_does_not_hang_the_run():
+    half_an_answer = """
+import os
+from multiprocessing.connection import Connection
+Connection._send = lambda pipe, data: os.write(pipe.fileno(), data[:5]) and os._exit(1)
+"""
+    with sweep._Workers(2, Path("log").resolve()) as workers:
+        assert workers.submit(pow, 2, 5).result(60) == 32
+        assert isinstance(workers.submit(exec, half_an_answer, {}).exception(60), BrokenExecutor)
