@@ -614,7 +614,7 @@ class LanderPosition(Gradient):
 
 
 class HallwayHue(Gradient):
-    name, cost = "hallway-hue", "7 min"
+    name, cost = "hallway-hue", "11 min"
     question = "In a 3-D hallway, does reaching a box carry over to other hues?"
     stimulus, limits = "hue", (-360, 720)
     extra, libraries, checks = "miniworld", ("miniworld",), 4
@@ -693,7 +693,7 @@ class AnyEnv(Gradient):
 
 
 class Gym(AnyEnv):
-    name, cost = "gym", "2 min"
+    name, cost = "gym", "1 min"
     question = "Does skill in any Gymnasium task carry over as one parameter changes?"
     laptop = Gradient.laptop | {"env": None, "vary": None, "seeds": 3, "force": False}
 

@@ -59,8 +59,9 @@ def ours(make: Callable[[int, Any], envs.Batch], settings: Any, tabular: bool = 
     return batch.shape[0] * config.steps / seconds, score
 
 
-def cartpoles(agents: int) -> Timing:
-    return ours(lambda copies, rng: envs.CartPoles(np.full(agents, 0.5), copies, rng), SMALL)
+def cartpoles(agents: int, replay: int = 10_000) -> Timing:
+    settings = SMALL | {"replay": replay}
+    return ours(lambda copies, rng: envs.CartPoles(np.full(agents, 0.5), copies, rng), settings)
 
 
 def pendulums(copies: int) -> Timing:
@@ -118,14 +119,15 @@ def sb3_breakout(settings: Any) -> Timing:
     return sb3(env, settings, "CnnPolicy", optimize_memory_usage=True, replay_buffer_kwargs=thrifty)
 
 
-def rejax(agents: int) -> Timing:
+def rejax(agents: int, replay: int = 10_000) -> Timing:
+    """Its network is always 64-64, and its speed depends on the replay's size."""
     import jax
     from rejax import DQN
 
     algorithm = DQN.create(
-        env="CartPole-v1", agent_kwargs={"hidden_layer_sizes": (64, 64), "activation": "relu"},
+        env="CartPole-v1", agent_kwargs={"activation": "relu"},
         total_timesteps=SMALL["steps"], eval_freq=SMALL["steps"], num_envs=1, num_epochs=1,
-        buffer_size=SMALL["steps"], fill_buffer=SMALL["warmup"], batch_size=64, learning_rate=1e-3,
+        buffer_size=replay, fill_buffer=SMALL["warmup"], batch_size=64, learning_rate=1e-3,
         target_update_freq=100, polyak=0.0, ddqn=False, exploration_fraction=0.2,
         skip_initial_evaluation=True,
     )  # fmt: skip
@@ -204,7 +206,7 @@ def sb3_hue(agents: int) -> Timing:
         while scores[seed] < 0.9 and model.num_timesteps < 60_000:
             seconds += timed(lambda model=model: model.learn(1024, reset_num_timesteps=False))
             scores[seed] = table.returns(
-                model.predict(table.frames, deterministic=True)[0][None]
+                model.predict(table.frames.copy(), deterministic=True)[0][None]
             ).item()
     return 60 * (scores >= 0.9).sum() / seconds, scores.mean()
 
@@ -214,6 +216,8 @@ TRAINERS: dict[str, dict[str, Callable[[], Timing]]] = {
     "small": {
         "gengrad, 48 agents": lambda: cartpoles(48),
         "rejax, 48 agents": lambda: rejax(48),
+        "gengrad, 48 agents, replay 2,000": lambda: cartpoles(48, 2000),
+        "rejax, 48 agents, replay 2,000": lambda: rejax(48, 2000),
         "gengrad, 1 agent": lambda: cartpoles(1),
         "Stable-Baselines3": lambda: sb3(gym.make("CartPole-v1"), SMALL),
     },

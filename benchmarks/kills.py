@@ -41,7 +41,8 @@ def attempt(victim: str, delay: float) -> bool:
         while not os.path.exists("broken/run.json"):
             time.sleep(0.01)
         terminal = pty.openpty()[1]
-        viewer = subprocess.Popen([*GENGRAD, "watch", "broken"], stdin=terminal, stdout=terminal)
+        streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
+        viewer = subprocess.Popen([*GENGRAD, "watch", "broken"], **streams)
     time.sleep(delay)
     targets = {"run": [run.pid], "worker": members(run.pid, "LokyProcess")[:1]}
     pids = [viewer.pid] if viewer else targets[victim]
