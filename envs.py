@@ -369,13 +369,11 @@ class MDP(NamedTuple):
     limit: int = 1000
 
     @classmethod
-    def certain(
-        cls, successor: Any, reward: Any, terminal: Any, start: Any = None, limit: int = 1000
-    ) -> "MDP":
+    def certain(cls, successor: Any, reward: Any, terminal: Any, start: Any = None) -> "MDP":
         """Make a deterministic task from (states, actions) tables, by default starting at 0."""
         to, paid, ends = (np.array(table)[..., None] for table in (successor, reward, terminal))
         start = np.arange(len(to)) == 0 if start is None else start
-        return cls(np.ones(to.shape), to, 1.0 * paid, ends > 0, start / start.sum(), limit)
+        return cls(np.ones(to.shape), to, 1.0 * paid, ends > 0, start / start.sum())
 
     def matrices(self) -> tuple[Any, Array]:
         """Return P, sparse as (states * actions, states), and R as (states, actions). One state

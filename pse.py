@@ -527,18 +527,18 @@ class Episodes:
         self.psm[self.count] = metrics.trajectory_psm(actions, actions)
         self.count += 1
 
-    def see(self, episode: Any, steps: Array, rng: Generator, videos: Sequence[Any]) -> Array:
+    def see(self, episode: Any, steps: Array, rng: Generator) -> Array:
         """Return the observations at these steps, in front of a newly drawn background."""
         stack = (steps[:, None] + [-2, -1, 0]).clip(0)
-        behind = simulators.backdrop(videos, self.repeat, rng)(stack)
-        frames = simulators.in_front(self.sprites[np.reshape(episode, (-1, 1)), stack], behind)
+        behind = simulators.backdrop(self.videos, self.repeat, rng)(stack)
+        frames = simulators.in_front(self.sprites[episode, stack], behind)
         return np.concatenate(list(frames.swapaxes(0, 1)), -1)
 
     def draw(self, rng: Generator, count: int | None = None) -> tuple[Array, Array, Array, Array]:
         """Return `count` states of one episode, or all, on two backgrounds; actions; and PSM."""
         episode = rng.integers(self.count)
         steps = np.sort(rng.permutation(self.actions.shape[1])[:count])
-        x, y = (self.see(episode, steps, rng, self.videos) for _ in range(2))
+        x, y = (self.see(episode, steps, rng) for _ in range(2))
         return x, y, self.actions[episode, steps], self.psm[episode][np.ix_(steps, steps)]
 
 
@@ -621,7 +621,7 @@ class SAC(Actor):
             *views, _, d = episodes.draw(rng)
             anchors = rng.permutation(len(d))[: c.anchors]
             x, y = (
-                shift(envs.centre_pixels(send(v, c.device).float()), rng, True)
+                shift(agents.inputs(v, None, c.device), rng, True)
                 for v in (views[0], views[1][anchors])
             )
             loss = self.contrast(
@@ -642,7 +642,7 @@ class Mimic(Actor):
 
     def learn(self, x: Array, y: Array, actions: Array, d: Array | None, steps: int) -> None:
         """Learn from the same states on two backgrounds; with their PSM d, as PSEs too."""
-        images = envs.centre_pixels(send(np.concatenate([x, y]), self.config.device).float())
+        images = agents.inputs(np.concatenate([x, y]), None, self.config.device)
         hidden = self.hidden(self.encoder(shift(images, self.rng)))
         wanted = send(np.tile(actions, (2, 1)), self.config.device)
         loss = (self.sample(hidden, greedy=True)[0] - wanted).square().mean()

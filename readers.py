@@ -222,11 +222,9 @@ def _take_header(rows: Rows) -> tuple[list[str] | None, Rows]:
     if len(top) == len(body) + 1 and not _is_value(top[0]) and all(map(_is_value, top[1:])):
         diagonal = any(_is_value(cell) for i, row in enumerate(body, 1) for cell in row[i : i + 1])
         named = _number(top[0]) is None
-        if (diagonal and top[0] == "" and width == len(top)) or (
-            named and set(down) == set(across)
-        ):
+        if diagonal and top[0] == "" and width == len(top):
             return top, body
-        if set(down) == set(across) and diagonal:
+        if (named or diagonal) and set(down) == set(across):
             return top, body
         if top[0] == "" and down == across == sorted(set(across)):
             raise ValueError(

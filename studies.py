@@ -1560,7 +1560,7 @@ class Distracting(Study):
             s["frames"] = digest(
                 [(file.parent.name, file.name, file.stat().st_size) for file in files]
             )
-        s["protocol"], s["expert_steps"] = kinds.pop(), 20_000
+        s["protocol"] = kinds.pop()
         recipe: Settings = {}
         if s["protocol"] == "drq":  # 500,000 frames as DrQ, then as many again with or without PSEs
             recipe = {"conv": [[32, 3, 2], *[[32, 3, 1]] * 3], "hidden": [1024, 1024], "batch": 512}
@@ -1573,7 +1573,7 @@ class Distracting(Study):
         }
         s["learner"], s["steps"] = recipe | s["learner"], s["steps"] or steps[s["protocol"]]
         s["expert_steps"] = (
-            min(s["expert_steps"], 5 * s["steps"]) if s["protocol"] == "imitation" else None
+            min(steps["sac"], 5 * s["steps"]) if s["protocol"] == "imitation" else None
         )
 
     def videos(self, s: Settings) -> tuple[Any, Any]:
