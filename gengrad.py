@@ -33,12 +33,16 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 __version__ = "0.1.0"
-__path__ = [str(Path(__file__).parent)]  # the sibling files import as gengrad.envs, and so on
+
+# This file acts as a package, so that its neighbours import as gengrad.envs, and so on.
+__path__ = [str(Path(__file__).parent)]
+__package__ = "gengrad"
+__spec__.submodule_search_locations = __path__
 
 import numpy as np
 
-from gengrad import studies, sweep
-from gengrad.sweep import RunError
+from . import studies, sweep
+from .sweep import RunError
 
 # These come from gengrad.metrics when first used: the command line should not wait for scipy.
 _LAZY = "nmds", "psm", "bisimulation", "trajectory_psm", "optimal_policy"
@@ -75,25 +79,25 @@ class Result(dict[str, Any]):
         return [*self, "predict", "save", "tolerated"]
 
     def __str__(self) -> str:
-        from gengrad import plots
+        from . import plots
 
         return plots.report([self], width=80).plain if "kind" in self else repr(self)
 
     def save(self, path: str | Path) -> None:
         """Write the numbers as .csv, or the plots as .svg, .png or .pdf."""
-        from gengrad import plots
+        from . import plots
 
         plots.save([self], Path(path))
 
     def predict(self, trained: float, tested: float) -> tuple[float, list[float]]:
         """Return g between two stimuli within the measured range, and its 95% interval."""
-        from gengrad import law
+        from . import law
 
         return law.predict(self, trained, tested)
 
     def tolerated(self, share: float = 0.9) -> "Result":
         """Return the largest tested `change` of stimulus that keeps `share` of the score."""
-        from gengrad import law
+        from . import law
 
         if self.get("tolerance") is None:
             raise ValueError("the tolerated change needs scores over stimuli that are numbers")
@@ -134,14 +138,15 @@ def fit_law(scores: Any, floor: float = 0.0, seed: int = 0, **options: Any) -> R
 
     The options are `stimuli`, `period`, `dims` and `p`, as in gengrad.law.fit_law.
     """
-    from gengrad import law
+    from . import law
 
     return Result(sweep.plain(law.fit_law(scores, floor, seed, **options)))
 
 
 def fit(path: str | Path, kind: str | None = None, **options: Any) -> Result:
     """Analyse the matrix in a file. `kind` is scores, similarity or dissimilarity."""
-    from gengrad import law, readers
+    from . import law
+    from .law import readers
 
     values, labels, layout = readers.read_matrix(path)
     if kind not in (None, "scores", "similarity", "dissimilarity"):
@@ -293,7 +298,7 @@ def _prepare_command(args: argparse.Namespace) -> tuple[sweep.Study, sweep.Folde
 
 def _print_progress(folder: sweep.Folder) -> Callable[[], None]:
     """Return a function that prints a line of progress, at pauses that grow to a minute."""
-    from gengrad import plots
+    from . import plots
 
     start = last = time.monotonic()
 
@@ -317,7 +322,7 @@ def _show(results: list[Result], args: argparse.Namespace) -> None:
             g, interval = result.predict(*args.predict)
             result["predicted"] = {"stimuli": args.predict, "g": g, "g_ci": interval}
     if args.save or not args.json:
-        from gengrad import plots
+        from . import plots
     if args.save:
         plots.save(results, args.save, args.log)
     if args.json:
@@ -335,7 +340,7 @@ def _command(words: Sequence[str]) -> None:
     args.ascii = args.ascii or not _speaks_unicode()
     terminal = sys.stdout.isatty() and sys.stdin.isatty() and os.environ.get("TERM") != "dumb"
     if getattr(args, "save", None):
-        from gengrad import plots
+        from . import plots
 
         plots.check_destination(args.save)
     if args.command == "list" or (args.command is None and not terminal):
@@ -371,10 +376,10 @@ def _view(
     folder: sweep.Folder | None, start: list[str] | None, ascii: bool, terminal: bool
 ) -> None:
     """Open the UI, or with no terminal follow the run in text. Then say where things stand."""
-    from gengrad import plots
+    from . import plots
 
     if terminal:
-        from gengrad import tui
+        from . import tui
 
         def prepare(words: list[str]) -> sweep.Folder:
             return _prepare_command(_parser().parse_args(words))[1]
@@ -448,7 +453,7 @@ def main(words: Sequence[str] | None = None) -> NoReturn:
         else:
             raise
     if message:
-        from gengrad import plots
+        from . import plots
 
         print("gengrad:", "\n".join(map(plots.safe, message.splitlines())), file=sys.stderr)
     sys.exit(status)

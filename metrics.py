@@ -27,17 +27,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import ArrayLike, NDArray
-from scipy import optimize, sparse
-from scipy.sparse import csgraph, linalg
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
 
-__all__ = [
-    "Embedding", "bisimulation", "nmds", "optimal_policy", "psm", "stress", "trajectory_psm",
-    "transfer",
-]  # fmt: skip
+from .fast.stress import Array, _Stress, minkowski, minkowski_slope
+from .fast.transport import _fixed_point, _solve, _widths
 
-Array = NDArray[Any]
+__all__ = [
+    "Embedding", "bisimulation", "minkowski_slope", "nmds", "optimal_policy", "psm", "stress",
+    "trajectory_psm", "transfer",
+]  # fmt: skip
 
 MAX_POINTS = 6000
 MAX_BYTES = 2e9  # of the couplings between states
@@ -47,27 +48,6 @@ class Embedding(NamedTuple):
     points: Array  # (n, dims), centred, at a root-mean-square distance of 1 from the centre
     stress: float  # Kruskal's stress-1 of these points
     collapsed: bool  # the points have fallen into clumps, so their distances mean little
-
-
-def minkowski(difference: Array, p: float) -> Array:
-    """Return d = (sum |difference|^p)^(1/p), summing over the first axis.
-
-    >>> [float(minkowski(np.array([3.0, -4.0]), p)) for p in (1, 2)]
-    [7.0, 5.0]
-    """
-    if p == 2:
-        return np.sqrt(np.einsum("k...,k...->...", difference, difference))
-    return (abs(difference) ** p).sum(0) ** (1 / p)
-
-
-def minkowski_slope(difference: Array, d: Array, p: float) -> Array:
-    """Return the derivative of the Minkowski distance d with respect to the difference.
-
-    >>> minkowski_slope(np.array([3.0, -4.0]), np.array(5.0), 2)
-    array([ 0.6, -0.8])
-    """
-    ratio = difference / (d + 1e-300)
-    return ratio if p == 2 else np.sign(ratio) * abs(ratio) ** (p - 1)
 
 
 def classical_scaling(dissimilarity: Array, dims: int, rng: Generator) -> Array:
@@ -92,113 +72,6 @@ def classical_scaling(dissimilarity: Array, dims: int, rng: Generator) -> Array:
             basis = np.linalg.qr(times(basis))[0]
     values, vectors = np.linalg.eigh(basis.T @ times(basis))
     return (basis @ vectors * np.sqrt(values.clip(1e-6 * values[-1] + 1e-12)))[:, ::-1][:, :dims]
-
-
-class _Stress:
-    """Stress over a list of pairs, for many configurations x[dimension, configuration, point]."""
-
-    def __init__(
-        self, n: int, pairs: Array, values: Array, weights: Array | None, ties: str
-    ) -> None:
-        order = np.argsort(values)
-        self.n, self.ties, self.values = n, ties, values[order]
-        self.pairs = pairs.take(order, axis=0)
-        self.weights = None if weights is None else weights[order]
-        signs = np.tile([1.0, -1.0], len(order))
-        rows = np.arange(0, pairs.size + 1, 2, dtype=np.int32)
-        self.incidence = sparse.csr_array((signs, self.pairs.ravel(), rows), (len(order), n))
-        self.gather = self.incidence.T
-        new = np.r_[True, self.values[1:] != self.values[:-1]]
-        self.first = None if new.all() else np.flatnonzero(new)  # where each run of ties begins
-        self.tied = np.flatnonzero(~(new & np.r_[new[1:], True]))
-        self.run = np.cumsum(new)[self.tied] if len(self.tied) else self.tied
-
-    def sample(self, count: int, rng: Generator) -> "_Stress":
-        at = np.sort(rng.choice(len(self.values), count, replace=False))
-        weights = None if self.weights is None else self.weights[at]
-        return _Stress(self.n, self.pairs[at], self.values[at], weights, self.ties)
-
-    def differences(self, x: Array) -> Array:
-        if x.shape[1] == 1:
-            return np.array([self.incidence @ axis[0] for axis in x])[:, None]
-        return x.take(self.pairs[:, 0], axis=2) - x.take(self.pairs[:, 1], axis=2)
-
-    def disparities(self, d: Array) -> Array:
-        """Return the least-squares fit to d that rises with the dissimilarities."""
-        w = None if self.weights is None else np.broadcast_to(self.weights, d.shape)
-        if self.first is None:
-            return _isotonic(d, w)
-        if self.ties == "secondary":  # tied pairs share one disparity
-            w = np.ones_like(d) if w is None else w
-            total, mass = (np.add.reduceat(v, self.first, axis=1) for v in (w * d, w))
-            return _isotonic(total / mass, mass).repeat(np.diff(np.r_[self.first, d.shape[1]]), 1)
-        # Primary: tied pairs may take any order, and the best is that of their distances.
-        order = self.tied[np.argsort(self.run + d[:, self.tied] / (2 * d.max() + 1e-300))]
-        row, ordered = np.arange(len(d))[:, None], d.copy()
-        ordered[:, self.tied] = d[row, order]
-        if w is not None:
-            w, given = w.copy(), w
-            w[:, self.tied] = given[row, order]
-        fit = _isotonic(ordered, w)
-        fit[row, order] = fit[:, self.tied]
-        return fit
-
-    def __call__(self, x: Array, p: float) -> tuple[Array, Array]:
-        """Return S^2 = sum w (d - disparity)^2 / sum w d^2 for each configuration, and dS^2/dx."""
-        difference = self.differences(x)
-        d = minkowski(difference, p)
-        miss = self.disparities(d)
-        np.subtract(d, miss, out=miss)
-        w = self.weights
-        size = np.vecdot(d, d if w is None else w * d) + 1e-300
-        squared = np.vecdot(miss, miss if w is None else w * miss) / size
-        miss -= squared[:, None] * d
-        if w is not None:
-            miss *= w
-        if p == 2:  # the same as below, in half the passes over memory
-            d += 1e-300
-            difference *= np.divide(miss, d, out=miss)
-        else:
-            difference = miss * minkowski_slope(difference, d, p)
-        slope = np.array([(self.gather @ axis.T).T for axis in difference])
-        return squared, slope * (2 / size[:, None])
-
-    def descend(self, x: Array, p: float, steps: int, tolerance: float = 0) -> tuple[Array, Array]:
-        """Run L-BFGS on all the configurations at once; return them and their S^2, best first."""
-        x = x - x.mean(2, keepdims=True)
-        x /= np.sqrt((x**2).sum((0, 2), keepdims=True)) + 1e-300
-        last, found = np.inf, np.zeros(0)
-
-        def objective(flat: Array) -> tuple[float, Array]:
-            nonlocal found
-            found, slope = self(flat.reshape(x.shape), p)
-            return found.sum(), slope.ravel()
-
-        def stop_when_level(intermediate_result: optimize.OptimizeResult) -> None:
-            nonlocal last
-            gain, last = last - intermediate_result.fun, intermediate_result.fun
-            if gain < tolerance * last or last < 1e-14:
-                raise StopIteration
-
-        options = {"maxiter": steps, "ftol": 0, "gtol": 1e-12}
-        best = optimize.minimize(
-            objective, x.ravel(), jac=True, method="L-BFGS-B", options=options,
-            callback=stop_when_level,
-        )  # fmt: skip
-        x = best.x.reshape(x.shape)
-        if found.sum() != best.fun:  # the last trial step was rejected
-            found = self(x, p)[0]
-        order = np.argsort(found, kind="stable")
-        return x[:, order], found[order]
-
-
-def _isotonic(y: Array, w: Array | None) -> Array:
-    """Fit each row with a rising sequence. Rows are lifted apart, so that one call fits all."""
-    if len(y) == 1:
-        return optimize.isotonic_regression(y[0], weights=None if w is None else w[0]).x[None]
-    lift = np.arange(len(y))[:, None] * (y.max() + 1)
-    fit = optimize.isotonic_regression((y + lift).ravel(), weights=None if w is None else w.ravel())
-    return fit.x.reshape(y.shape) - lift
 
 
 def _read(dissimilarity: ArrayLike, weights: ArrayLike | None, ties: str) -> tuple[Array, _Stress]:
@@ -335,9 +208,6 @@ def _collapsed(problem: _Stress, points: Array, p: float) -> bool:
     """Say whether a tenth of the pairs coincide although their dissimilarity is above 0."""
     d = minkowski(problem.differences(points.T[:, None]), p)[0]
     return bool(np.mean((d < 0.02 * d.mean()) & (problem.values > 0)) >= 0.1)
-
-
-# ---------------------------------------------------------------- between states
 
 
 def total_variation(pi_x: Array, pi_y: Array) -> Array:
@@ -534,153 +404,3 @@ def _check_pair(xs: Sequence[Any], ys: Sequence[Any], a: Array, b: Array, gamma:
             f"{len(a):,} x {len(b):,} states with these transitions would need "
             f"{size / 1e9:.1f} GB, and the limit is {MAX_BYTES / 1e9:g} GB"
         )
-
-
-def _solve(chain: Any, cost: Array, gamma: float) -> Array:
-    """Return the discounted sum of the costs along a sparse Markov chain, (I - gamma P)^-1 c."""
-    if chain.nnz == len(cost):  # one successor each, so the horizon can double at every pass
-        successor = chain.indices
-        while gamma > 1e-17:
-            cost = cost + gamma * cost.take(successor)
-            successor, gamma = successor.take(successor), gamma**2
-        return cost
-    system, unit = sparse.eye_array(len(cost), format="csr") - gamma * chain, abs(cost).max() or 1
-    with np.errstate(all="ignore"):
-        for attempt in range(1, 4) if len(cost) > 500 else ():
-            start = np.cos(attempt * np.arange(len(cost)))  # BiCGSTAB often breaks down from zeros
-            found = linalg.bicgstab(system, cost / unit, start, rtol=1e-12, maxiter=1000)[0] * unit
-            if abs(system @ found - cost).max() < 1e-9 * unit:
-                return found
-    return linalg.spsolve(system.tocsc(), cost)  # the chains that defeat it are thin, and easy here
-
-
-def _widths(chain: Any) -> Array:
-    """Count each state's successors, rounded up so that there are few different counts."""
-    steps = np.unique(np.ceil(1.3 ** np.arange(60)).astype(int))
-    counts = np.diff(chain.indptr)
-    return np.minimum(steps[steps.searchsorted(counts)], counts.max())
-
-
-UNIT = 2**48  # masses are whole numbers of 1 / UNIT, so that the simplex method is exact
-
-
-def _supports(chain: Any) -> list[tuple[Array, Array, Array]]:
-    """Group the states by width, as (states, successors, masses). Padding repeats a successor."""
-    groups, widths = [], _widths(chain)
-    for width in np.unique(widths):
-        states = np.flatnonzero(widths == width)
-        at, last = chain.indptr[states, None] + np.arange(width), chain.indptr[states + 1, None] - 1
-        mass = np.round(chain.data[np.minimum(at, last)] * (at <= last) * UNIT).astype(int).clip(1)
-        mass[np.arange(len(mass)), mass.argmax(1)] += UNIT - mass.sum(1)
-        groups.append((states, chain.indices[np.minimum(at, last)], mass))
-    return groups
-
-
-class _Couplings:
-    """Transport plans for many pairs of states, whose a and b successors are to be matched.
-
-    All the plans take each step of the simplex method together. A plan is a + b - 1 cells with
-    their flows, and the inverse of its basis, whose entries are only ever -1, 0 or 1. Plans are
-    kept from one round to the next, when few of them change.
-    """
-
-    def __init__(self, xs: Sequence[Array], ys: Sequence[Array], columns: int) -> None:
-        (x, to_x, p), (y, to_y, q) = xs, ys
-        self.a, self.b = a, b = p.shape[1], q.shape[1]
-        self.pairs = (x[:, None] * columns + y).ravel()
-        if min(a, b) == 1:  # there is only one plan
-            self.targets = (to_x[:, None] * columns + to_y).reshape(len(self.pairs), -1)
-            self.chance = (p[:, None] / UNIT * (q / UNIT)).reshape(self.targets.shape)
-            return
-        self.x, self.y = (to_x * columns).repeat(len(y), 0), np.tile(to_y, (len(x), 1))
-        # A speck more in every supply means that no flow is ever 0, and so that no plan cycles.
-        p, q = (p * 2 * a + 1).repeat(len(y), 0), np.tile(q * 2 * a, (len(x), 1))
-        # Begin in the north-west corner: a new cell wherever a supply or a demand runs out.
-        ends = np.hstack([p.cumsum(1)[:, :-1], q.cumsum(1)[:, :-1], p.sum(1, keepdims=True)])
-        order = ends.argsort(1)
-        self.flow = np.diff(np.take_along_axis(ends, order, 1), prepend=0)
-        self.row, self.column = (
-            (side.cumsum(1) - side).astype(np.int16)
-            for side in (order < a - 1, (order >= a - 1) & (order < a + b - 2))
-        )
-        sums = np.zeros((a + b - 1, a + b), np.int8)  # which supplies and demands each end adds up
-        sums[np.r_[: a - 1, -1], :a], sums[a - 1 : -1, a:] = np.tri(a), np.tri(b - 1, b)
-        self.inverse = np.diff(sums[order], axis=1, prepend=np.int8(0))
-        self.targets, self.chance = np.zeros_like(order), np.zeros(order.shape)
-        self.publish(slice(None))
-
-    def publish(self, at: Any) -> None:
-        self.targets[at] = np.take_along_axis(self.x[at], self.row[at], 1)
-        self.targets[at] += np.take_along_axis(self.y[at], self.column[at], 1)
-        self.chance[at] = (self.flow[at] + self.a) // (2 * self.a) / UNIT
-
-    def improve(self, d: Array, tolerance: float) -> Array:
-        """Make every plan the cheapest under d, and return their costs: the distances W1(d)."""
-        size = 2**19 // (self.a * self.b) + 1  # what the cache holds
-        for first in range(0, len(self.pairs) * (min(self.a, self.b) > 1), size):
-            self.pivot(np.arange(first, min(first + size, len(self.pairs))), d, tolerance)
-        return np.einsum("nk,nk->n", self.chance, d.take(self.targets))
-
-    def pivot(self, everyone: Array, d: Array, tolerance: float) -> None:
-        a, live = self.a, everyone
-        cost = d.take(self.x[live, :, None] + self.y[live, None])
-        price = np.einsum("nk,nkj->nj", d.take(self.targets[live]), self.inverse[live])
-        while len(live):
-            # Pricing every cell is the dear part, so it picks a candidate in each row.
-            columns = (cost - price[:, None, a:]).argmin(2)
-            offers, moved = np.take_along_axis(cost, columns[..., None], 2)[..., 0], None
-            for _ in range(a // 2 + 1):
-                reduced = offers - price[:, :a] - np.take_along_axis(price, a + columns, 1)
-                i = reduced.argmin(1)
-                gain = reduced[np.arange(len(i)), i]
-                n = np.flatnonzero(gain < -tolerance)
-                moved = n if moved is None else moved
-                at, i, j, each = live[n], i[n], columns[n, i[n]], np.arange(len(n))
-                cycle, flow = self.inverse[at, :, i] + self.inverse[at, :, a + j], self.flow[at]
-                out = np.where(cycle > 0, flow, 2**63 - 1).argmin(1)
-                leaving = self.inverse[at, out]
-                price[n] += gain[n, None] * leaving
-                cycle[each, out] = 0  # the entering cell takes the leaving one's place and flow
-                self.flow[at] = flow - cycle * flow[each, out, None]
-                plan, cell = np.nonzero(cycle)
-                self.inverse[at[plan], cell] -= cycle[plan, cell, None] * leaving[plan]
-                self.row[at, out], self.column[at, out] = i, j
-            live, cost, price = live[moved], cost[moved], price[moved]
-        self.publish(everyone)
-
-
-def _fixed_point(
-    costs: Sequence[Array], xs: Sequence[Any], ys: Sequence[Any], gamma: float
-) -> Array:
-    """Solve d = max over k of costs[k] + gamma W1(d)(xs[k], ys[k]), by policy iteration.
-
-    With the couplings fixed, pairs of states form a Markov chain, and d solves a linear system.
-    Improving the couplings and solving again ends at the exact answer, within a few rounds. The
-    choice of k is improved whenever the couplings have settled (Hoffman and Karp 1966).
-    """
-    shape, cost = costs[0].shape, np.reshape(costs, (len(costs), -1))
-    tolerance, everything = 2e-13 * cost.max() / (1 - gamma), np.arange(cost.shape[1])
-    plans = [
-        (k, _Couplings(x, y, shape[1]))
-        for k in range(len(cost))
-        for x, y in itertools.product(_supports(xs[k]), _supports(ys[k]))
-    ]
-    d, choice = cost.max(0), cost.argmax(0)
-    while True:
-        value = cost.copy()
-        for k, plan in plans:
-            value[k, plan.pairs] += gamma * plan.improve(d, tolerance / 4)
-        chosen = value[choice, everything]
-        if abs(chosen - d).max() <= tolerance:
-            if not (better := value.max(0) > chosen + 2 * tolerance).any():
-                return np.where(chosen > 10 * tolerance, chosen, 0).reshape(shape)
-            choice[better] = value[:, better].argmax(0)
-            chosen = value[choice, everything]
-        parts = []
-        for k, plan in plans:
-            at = np.flatnonzero(choice[plan.pairs] == k) if len(cost) > 1 else slice(None)
-            parts.append(
-                (plan.chance[at], plan.pairs[at].repeat(plan.chance.shape[1]), plan.targets[at])
-            )
-        chance, *cells = (np.concatenate(part, axis=None) for part in zip(*parts))
-        d = d + _solve(sparse.csr_array((chance, cells), (len(d), len(d))), chosen - d, gamma)

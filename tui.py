@@ -24,8 +24,8 @@ from textual.strip import Strip
 from textual.widget import Widget
 from textual.widgets import Input
 
-from gengrad import plots, studies, sweep
-from gengrad.sweep import Folder
+from . import plots, studies, sweep
+from .sweep import Folder
 
 __all__ = ["Gengrad"]
 

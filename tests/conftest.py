@@ -8,6 +8,11 @@ import pytest
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 ROOT = Path(__file__).parent.parent
+SOURCES = [
+    path.relative_to(ROOT)
+    for path in sorted([*ROOT.glob("*.py"), *ROOT.glob("*/*.py")])
+    if path.parent == ROOT or (path.parent / "__init__.py").exists()
+]
 GENGRAD = [sys.executable, "-P", "-c", "import gengrad; gengrad.main()"]
 QUICK = ["run", "hue", "--values", "0", "60", "120", "--seeds", "2", "--steps", "300"]
 

@@ -11,13 +11,14 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from conftest import QUICK, ROOT, cli
+from conftest import QUICK, ROOT, SOURCES, cli
 
 import gengrad
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("*.py")))
+@pytest.mark.parametrize("name", [".".join(path.with_suffix("").parts) for path in SOURCES])
 def test_doctests(name):
+    name = name.removesuffix(".__init__")
     module = importlib.import_module(name if name == "gengrad" else f"gengrad.{name}")
     assert doctest.testmod(module).failed == 0
 

@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, cli
+from conftest import ROOT, SOURCES, cli
 
 import gengrad
 
@@ -51,9 +51,11 @@ def test_every_equation_has_a_function_with_a_doctest():
 def test_adding_a_study_touches_one_file():
     package = Path("site/gengrad")
     package.mkdir(parents=True)
-    for path in ROOT.glob("*.py"):
-        shutil.copy(path, package / path.name.replace("gengrad", "__init__"))
-    with (package / "studies.py").open("a") as file:
+    for path in SOURCES:
+        (package / path.parent).mkdir(exist_ok=True)
+        shutil.copy(ROOT / path, package / str(path).replace("gengrad", "__init__"))
+    with (package / "studies/__init__.py").open("a") as file:
+        file.write("from typing import Any\nfrom ..sweep import Settings\n")
         file.write(re.search(r'```python title="studies.py"\n(.*?)```', TEXT, re.S)[1])
     env = os.environ | {"PYTHONPATH": str(package.parent.resolve())}
     flags = "--values 5 500 --seeds 1 --steps 1 --json"

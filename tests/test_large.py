@@ -235,7 +235,9 @@ def test_a_device_gives_the_cpus_weights(case, device):
 def test_a_run_that_cannot_fit_is_refused_with_the_figure(monkeypatch):
     with pytest.raises(ValueError, match=r"needs [\d.]+ GB of memory"):
         gengrad.run("pole-length", steps=10**9, learner={"replay": 10**10})
-    monkeypatch.setattr(sweep.shutil, "disk_usage", lambda _: type("Disk", (), {"free": 10**8}))
+    monkeypatch.setattr(
+        sweep.resources.shutil, "disk_usage", lambda _: type("Disk", (), {"free": 10**8})
+    )
     with pytest.raises(ValueError, match=r"need [\d.]+ GB of disk, and .* has 0.1 GB"):
         gengrad.run("lqr", seeds=1000)
     assert not Path("runs").exists()
@@ -250,7 +252,9 @@ def test_a_cluster_gives_local_numbers_though_a_worker_is_killed():
         victim = cluster.workers[0].pid
 
         def kill_in_mid_job():
-            wait_for(lambda: (sweep._read(Path("far/jobs/0000.json")) or {}).get("done", 0) > 0.01)
+            wait_for(
+                lambda: (sweep.files._read(Path("far/jobs/0000.json")) or {}).get("done", 0) > 0.01
+            )
             assert not Path("far/jobs/0000.npz").exists()
             os.kill(victim, signal.SIGKILL)
 

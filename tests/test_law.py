@@ -117,7 +117,7 @@ def test_the_hand_written_normal_equations_match_finite_differences():
         residual += residual.T
 
         def fit(v, name=name, p=p):
-            return law.Fit(v[:10].reshape(2, 1, 5), v[None, 10:], p, name)
+            return law.fitting.Fit(v[:10].reshape(2, 1, 5), v[None, 10:], p, name)
 
         def g(v):
             return fit(v).at(fit(v).distances()[0]).ravel()
@@ -125,6 +125,8 @@ def test_the_hand_written_normal_equations_match_finite_differences():
         jacobian = (
             np.array([g(start + step) - g(start - step) for step in 1e-6 * np.eye(13)]) / 2e-6
         )
-        hessian, slope = law._normal_equations(fit(start), residual[None], np.ones((1, 5, 5)))
+        hessian, slope = law.fitting._normal_equations(
+            fit(start), residual[None], np.ones((1, 5, 5))
+        )
         np.testing.assert_allclose(hessian[0], jacobian @ jacobian.T, atol=1e-5)
         np.testing.assert_allclose(slope.ravel(), jacobian @ residual.ravel(), atol=1e-5)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gengrad
-from gengrad.readers import guess_kind, parse, read_matrix
+from gengrad.law.readers import guess_kind, parse, read_matrix
 
 M = [[1, 0.5, 0.25], [0.4, 0.9, 0.6], [0.1, 0.7, 0.8]]
 ABC, HUES, NAN = ["a", "b", "c"], [0, 15, 30], np.nan

@@ -117,7 +117,9 @@ def test_other_settings_versions_and_files_are_never_mixed_in():
     assert other.returncode == 2 and "size was 6, now 5" in other.stderr
     assert Path("run/result.json").read_bytes() == before
     plan = sweep.Folder("run").plan
-    sweep._write(Path("run/run.json"), plan | {"versions": plan["versions"] | {"torch": "1.0"}})
+    sweep.files._write(
+        Path("run/run.json"), plan | {"versions": plan["versions"] | {"torch": "1.0"}}
+    )
     Path("run/jobs/0000.npz").unlink()
     assert "begun with torch 1.0" in cli(*QUICK, "--out", "run").stderr
     assert "holds other files" in cli(*QUICK, "--out", ".").stderr
@@ -178,6 +180,6 @@ import os
 from multiprocessing.connection import Connection
 Connection._send = lambda pipe, data: os.write(pipe.fileno(), data[:5]) and os._exit(1)
 """
-    with sweep._Workers(2, Path("log").resolve()) as workers:
+    with sweep.workers._Workers(2, Path("log").resolve()) as workers:
         assert workers.submit(pow, 2, 5).result(60) == 32
         assert isinstance(workers.submit(exec, half_an_answer, {}).exception(60), BrokenExecutor)

@@ -1,125 +1,35 @@
-"""Turn results into text or figures.
-
-    views    a result's panels, by view; `live` gives those of a run in progress
-    arrange  panels as lines of text
-    report   what the command line prints
-    save     a .csv of the numbers, or a figure
-
-A panel is data: a Chart, a Grid or Words. The terminal and matplotlib draw the same panels.
-
->>> grid = Grid("Scores", ["a", "b"], ["x", "y"], np.array([[1.0, 0.25], [np.nan, 0.5]]))
->>> for line in draw(grid, width=20, height=5): print(line.plain.rstrip())
-Scores
-     x    y
-a 1.00 0.25
-b    - 0.50
-"""
+"""What each kind of result shows and saves."""
 
 import csv
 import importlib.util
 import io
-import itertools
 import math
-import re
-import textwrap
-import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from rich.text import Text
 
-from gengrad.sweep import Array, Progress, replacing
-
-__all__ = ["arrange", "draw", "live", "report", "safe", "save", "status", "views"]
-
-Result = dict[str, Any]
-
-COLOURS = "blue", "red", "green", "magenta", "cyan"  # legible on light and dark, in 16 colours
-MARKS, SHADES = "*+xo#%@&=", ".:-=+*#%@"
-FRAME = str.maketrans("─│┌┐└┘┬┴├┤┼…", "-|+++++++++~")
-
-
-class Series(NamedTuple):
-    label: str
-    x: Any
-    y: Any
-    style: str = "line"  # or "dots" or "text"
-    band: Any = None  # (low, high)
-    texts: Sequence[str] = ()
-
-
-class Chart(NamedTuple):
-    title: str
-    x_label: str
-    series: list[Series]
-    log: bool = False
-
-
-class Grid(NamedTuple):
-    title: str
-    rows: Sequence[Any]
-    columns: Sequence[Any]
-    values: Array
-    marked: Array | None = None
-    limits: tuple[float, float] | None = None  # fixed limits also ask for shades, not numbers
-
-
-class Words(NamedTuple):
-    title: str
-    lines: list[str]
-
-
-Panel = Chart | Grid | Words
-Views = dict[str, list[Panel]]
-
-
-def safe(text: Any, ascii: bool = False) -> str:
-    r"""Make users' text harmless in a terminal.
-
-    >>> safe("\x1b[31mred")
-    '?[31mred'
-    """
-    text = "".join("?" if unicodedata.category(c)[0] == "C" else c for c in str(text))
-    return text.translate(FRAME).encode("ascii", "replace").decode() if ascii else text
-
-
-def _label(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else safe(value)
-
-
-def _array(value: Any) -> Array:
-    return np.array(value, float)  # null becomes NaN
-
-
-def _mean(values: Any) -> Array:
-    return np.ma.masked_invalid(_array(values)).mean(0).filled(np.nan)
-
-
-def _figure(value: float | None, interval: Sequence[float] | None = None, form: str = ".2f") -> str:
-    if value is None:
-        return "-"
-    return f"{value:{form}}" + (
-        f" ({interval[0]:{form}} to {interval[1]:{form}})" if interval else ""
-    )
-
-
-def _table(title: str, rows: Sequence[Sequence[Any]]) -> Words:
-    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows)]
-    return Words(
-        title, ["  ".join(str(c).ljust(w) for c, w in zip(row, widths)).rstrip() for row in rows]
-    )
-
-
-def _curve(label: str, x: Any, by_seed: Any) -> Series:
-    """Return the mean over seeds, in a band of two standard errors."""
-    y = _array(by_seed)
-    half = 2 * y.std(0, ddof=1) / np.sqrt(len(y)) if len(y) > 1 else 0
-    return Series(label, x, y.mean(0), band=(y.mean(0) - half, y.mean(0) + half))
-
-
-# ---------------------------------------------------------------- what each kind of result shows
+from ..sweep import Array, Progress, replacing
+from .figures import _picture
+from .panels import (
+    Chart,
+    Grid,
+    Panel,
+    Result,
+    Series,
+    Views,
+    Words,
+    _array,
+    _curve,
+    _figure,
+    _label,
+    _mean,
+    _table,
+    safe,
+)
+from .text import arrange, wrap
 
 
 def _fitted(title: str, x_label: str, g: Array, fit: Result, log: bool, rivals: bool) -> Chart:
@@ -625,170 +535,6 @@ def live(plan: Result, now: Progress) -> Views:
     return found
 
 
-# ---------------------------------------------------------------- panels as text
-
-
-def _ticks(low: float, high: float, most: int) -> list[float]:
-    """Return round numbers from low to high.
-
-    >>> _ticks(-0.1, 1.04, 3)
-    [0.0, 0.5, 1.0]
-    """
-    rough = (high - low) / max(most, 2)
-    unit = 10 ** math.floor(math.log10(rough))
-    step = next(unit * k for k in (1, 2, 5, 10) if unit * k >= rough)
-    return [round(k * step, 12) for k in range(math.ceil(low / step), math.floor(high / step) + 1)]
-
-
-def _draw_chart(chart: Chart, width: int, height: int, ascii: bool) -> list[Text]:
-    import plotext
-
-    def scaled(y: Any) -> Array:
-        return np.log10(np.where(_array(y) >= 1e-3, _array(y), np.nan)) if chart.log else _array(y)
-
-    layers, legend, marks = list[tuple[Any, ...]](), [Text()], itertools.cycle(MARKS)
-    for series, colour in zip(chart.series, itertools.cycle(COLOURS)):
-        fine = (
-            series.style == "line"
-            and not ascii
-            and not any(m == "braille" for *_, m, _, _ in layers)
-        )
-        mark = "braille" if fine else "o" if series.style == "dots" and not layers else next(marks)
-        x = _array(series.x)
-        layers += [
-            (x, scaled(edge), "dots", ".", colour, ())
-            for edge in ([] if series.band is None else series.band)
-        ]
-        layers.append((x, scaled(series.y), series.style, mark, colour, series.texts))
-        if series.label:
-            entry = Text(f"{'⠒' if fine else mark} {safe(series.label, ascii)}  ", colour)
-            legend += [Text()] * (legend[-1].cell_len + entry.cell_len - 2 > width)
-            legend[-1].append(entry)
-    legend = [line for line in legend[:3] if line]
-    xs, ys = (
-        np.concatenate([[], *(layer[i][np.isfinite(layer[1])] for layer in layers)]) for i in (0, 1)
-    )
-    if not len(xs) or height - len(legend) < 6:
-        return [Text("too small to draw" if len(xs) else "nothing to show yet", "dim")]
-    plotext.terminal.limit(False, False)
-    figure = plotext.figure
-    figure.clear()
-    figure.theme("colorless").plot_size(width, height - len(legend))
-    figure.label(safe(chart.x_label, ascii))
-    for axis, values, most in ("x", xs, width // 9), ("y", ys, height // 3):
-        spread = np.ptp(values) or abs(values[0]) or 1
-        margin = spread * (0.08 if chart.series[0].style == "text" or not np.ptp(values) else 0.01)
-        ticks = _ticks(values.min() - margin, values.max() + margin, most)
-        names = [f"{t / 1000:g}k" if abs(t) >= 1000 else f"{t:g}" for t in ticks]
-        if chart.log and axis == "y":
-            names = [f"{10**t:.2g}" for t in ticks]
-        figure.ruler(axis).lim(values.min() - margin, values.max() + margin).ticks(ticks, names)
-    for x, y, style, mark, colour, texts in sorted(
-        layers, key=lambda layer: (layer[3] != ".", layer[2] != "line")
-    ):
-        at = np.flatnonzero(np.isfinite(y))
-        at = at[:: len(at) // (1000 if style != "line" else 2 * width) + 1]
-        if style == "text":
-            for i in at:
-                figure.draw(
-                    figure.text(x[i], y[i], safe(texts[i], ascii)[:10] or "?", alignment="center")
-                )
-        elif len(at):
-            marker = plotext.marker(mark, plotext.pixel(colour))
-            figure.draw(
-                figure.signal(x[at].tolist(), y[at].tolist(), marker=marker).lines(style == "line")
-            )
-    drawn = figure.build().string().rstrip("\n")
-    return [*legend, *Text.from_ansi(drawn.translate(FRAME) if ascii else drawn).split("\n")]
-
-
-def _draw_grid(grid: Grid, width: int, height: int, ascii: bool) -> list[Text]:
-    """Print the numbers if they fit, and otherwise shade the cells, averaging them in blocks."""
-    values, rows = grid.values, [safe(_label(row), ascii)[: width // 3] for row in grid.rows]
-    columns, margin = [safe(_label(c), ascii) for c in grid.columns], max(map(len, rows))
-    known = values[np.isfinite(values)]
-    low, high = grid.limits or ((known.min(), known.max()) if len(known) else (0, 1))
-    level = (values - low) / (high - low or 1)
-    top = max(abs(low), abs(high))
-    digits = 0 if top >= 20 or not (known % 1).any() else 1 if top >= 2 else 2
-    for brief in (False, True) if grid.limits is None else ():
-        cells = [
-            ["-" if np.isnan(v) else f"{v:.{digits}f}" for v in row] for row in values[:200, :60]
-        ]
-        cells = [
-            [re.sub(r"^0(?=\.)|(?<=^1\.0)0", "", c) if brief else c for c in row] for row in cells
-        ]
-        for i, j in np.argwhere(grid.marked[:200, :60]) if grid.marked is not None else ():
-            cells[i][j] = "o" + cells[i][j]
-        size = max(3, *(len(cell) for row in cells for cell in row)) + 1
-        if margin + size * len(columns) <= width and len(rows) <= 200:
-            size = max(size, min(max(map(len, columns)) + 1, (width - margin) // len(columns)))
-            names = (c if len(c) < size else c[: size - 2] + "~" for c in columns)
-            lines = [Text(" " * margin + "".join(name.rjust(size) for name in names), "dim")]
-            for name, row, levels in zip(rows, cells, level):
-                styles = ["bold" if x > 0.75 else "" if x > 0.25 else "dim" for x in levels]
-                lines.append(
-                    Text.assemble(
-                        (name.rjust(margin), "dim"),
-                        *((c.rjust(size), s) for c, s in zip(row, styles)),
-                    )
-                )
-            return lines
-    down = math.ceil(len(rows) / max(height - 2, 1))
-    across = math.ceil(len(columns) / max(width - margin - 1, 1))
-    count = math.ceil(len(columns) / across)
-    repeat = min(max((width - margin - 1) // count, 1), 2)
-    ends = columns[0] + f" {columns[-1]}".rjust(count * repeat - len(columns[0]))
-    lines = [Text(f"{'':{margin}} {ends}", "dim")]
-    for i in range(0, len(rows), down):
-        line = Text(f"{rows[i]:>{margin}} ")
-        for j in range(0, len(columns), across):
-            block = np.s_[i : i + down, j : j + across]
-            x = level[block][np.isfinite(level[block])]
-            shade = SHADES[round(np.clip(x.mean(), 0, 1) * (len(SHADES) - 1))] if len(x) else " "
-            marked = grid.marked is not None and grid.marked[block].any()
-            line.append(("o" if marked else shade) * repeat, "bold red" if marked else "")
-        lines.append(line)
-    return [*lines, Text(f"{'':{margin}} {low:.3g} {SHADES} {high:.3g}", "dim")]
-
-
-def wrap(lines: Sequence[str], width: int, ascii: bool = False) -> list[Text]:
-    return [
-        Text(part)
-        for line in lines
-        for part in textwrap.wrap(safe(line, ascii), max(width, 10)) or [""]
-    ]
-
-
-def draw(panel: Panel, width: int, height: int, ascii: bool = False) -> list[Text]:
-    """Return a panel's lines. A chart fills the height; the others take what they need."""
-    title = [Text(safe(panel.title, ascii), "bold")] * bool(panel.title)
-    if isinstance(panel, Words):
-        return title + wrap(panel.lines, width, ascii)
-    if isinstance(panel, Grid):
-        return title + _draw_grid(panel, width, height - 1, ascii)
-    return title + _draw_chart(panel, width, height - 1, ascii)
-
-
-def arrange(panels: Sequence[Panel], width: int, height: int, ascii: bool = False) -> list[Text]:
-    """Set panels two abreast where they fit, in rows of about `height` lines."""
-    lines, todo = list[Text](), list(panels)
-    while todo:
-        abreast = width >= 78 and len(todo) > 1 and not any(isinstance(p, Words) for p in todo[:2])
-        row, todo = todo[: 1 + abreast], todo[1 + abreast :]
-        widths = [width // 2 - 1, width - width // 2] if abreast else [width]
-        for parts in itertools.zip_longest(
-            *(draw(p, w, height, ascii) for p, w in zip(row, widths)), fillvalue=Text()
-        ):
-            parts = tuple(part.copy() for part in parts)
-            for part, size in zip(parts, widths):
-                part.truncate(size, overflow="crop", pad=True)
-            lines.append(Text(" ").join(parts))
-            lines[-1].rstrip()
-        lines += [Text()] * bool(todo)
-    return lines
-
-
 def report(
     results: Sequence[Result],
     width: int,
@@ -803,9 +549,6 @@ def report(
     blocks += [arrange(found[name], width, 16, ascii) for name in names]
     blocks.append(wrap(notes(results), width, ascii))
     return Text("\n\n").join(Text("\n").join(block) for block in blocks if block)
-
-
-# ---------------------------------------------------------------- files
 
 
 def check_destination(path: Path) -> None:
@@ -856,55 +599,3 @@ def _csv(results: Sequence[Result]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([cell(value) for value in row] for row in rows)
     return text.getvalue()
-
-
-def _picture(panels: Sequence[Chart | Grid], form: str) -> bytes:
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
-    if not panels:
-        raise ValueError("this result has nothing to plot: save it as .csv")
-    columns = min(len(panels), 2 if len(panels) == 4 else 3)
-    rows, file = math.ceil(len(panels) / columns), io.BytesIO()
-    with rc_context(
-        {"text.parse_math": False, "font.size": 8, "pdf.fonttype": 42, "svg.fonttype": "none"}
-    ):
-        figure = Figure(figsize=(3.4 * columns, 2.7 * rows), layout="constrained")
-        for number, panel in enumerate(panels, 1):
-            axes = figure.add_subplot(rows, columns, number, title=safe(panel.title))
-            if isinstance(panel, Grid):
-                low, high = panel.limits or (None, None)
-                figure.colorbar(axes.imshow(panel.values, vmin=low, vmax=high, aspect="auto"))
-                for set_ticks, names in (
-                    (axes.set_xticks, panel.columns),
-                    (axes.set_yticks, panel.rows),
-                ):
-                    at = range(0, len(names), len(names) // 10 + 1)
-                    set_ticks(at, [_label(names[i]) for i in at])
-                if panel.marked is not None:
-                    axes.plot(*np.nonzero(panel.marked)[::-1], "r.", markersize=3)
-                continue
-            axes.set(xlabel=safe(panel.x_label))
-            axes.spines[["top", "right"]].set_visible(False)
-            for series, dashes in zip(panel.series, itertools.cycle(["-", "-", "--", ":", "-."])):
-                x, y = _array(series.x), _array(series.y)
-                (line,) = axes.plot(
-                    x, y, dashes if series.style == "line" else ".", label=safe(series.label)
-                )
-                if series.band is not None:
-                    axes.fill_between(
-                        x, *_array(series.band), color=line.get_color(), alpha=0.2, linewidth=0
-                    )
-                for text, spot in zip(series.texts if series.style == "text" else (), zip(x, y)):
-                    axes.annotate(text, spot, (2, 2), textcoords="offset points")
-            if panel.log:
-                axes.set(
-                    yscale="log",
-                    ylim=(1e-3, 1.5),
-                    yticks=[0.001, 0.01, 0.1, 1],
-                    yticklabels=["0.001", "0.01", "0.1", "1"],
-                )
-            if any(series.label for series in panel.series):
-                axes.legend(frameon=False)
-        figure.savefig(file, format=form, dpi=300)
-    return file.getvalue()

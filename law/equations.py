@@ -1,0 +1,78 @@
+"""The law's equations."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from ..metrics import Array
+
+
+def shepard_normalize(p: Array) -> Array:
+    """Return g[i, j] = sqrt(p[i, j] p[j, i] / (p[i, i] p[j, j])) (Shepard 1987).
+
+    p[i, j] is the score, 0 or more, on stimulus j after training on i. Where one direction is
+    missing the other stands for both. A stimulus with no score on itself has no g.
+
+    >>> float(shepard_normalize(np.array([[4.0, 2.0], [0.5, 1.0]]))[0, 1])
+    0.5
+    """
+    own = np.diagonal(p, axis1=-2, axis2=-1)
+    own, p = np.where(own > 0, own, np.nan), np.where(np.isnan(p), p.mT, p)
+    return np.sqrt(p * p.mT / (own[..., :, None] * own[..., None, :]))
+
+
+def curve(z: Array, height: Any, beta: Any, linear: bool = False) -> Array:
+    """Return A exp(-z^beta) at z = d/s, or the linear rival A max(1 - z, 0).
+
+    >>> round(float(curve(np.array(2.0), 1.0, 2.0)), 4)
+    0.0183
+    """
+    return height * (np.maximum(1 - z, 0) if linear else np.exp(-np.minimum(z**beta, 50)))
+
+
+def asymmetry(p: Array) -> Array:
+    """Return the mean over i < j of p[j, i] / p[i, i] - p[i, j] / p[j, j].
+
+    Each score is a share of what training on the tested stimulus achieves, so a stimulus that is
+    merely harder does not count. Above 0, training on the later stimulus transfers better.
+
+    >>> float(asymmetry(np.array([[4.0, 1.0], [3.0, 2.0]])))
+    0.25
+    """
+    own = np.diagonal(p, axis1=-2, axis2=-1)
+    share = p / np.where(own > 0, own, np.nan)[..., None, :]
+    i, j = np.triu_indices(p.shape[-1], 1)
+    return _mean((share.mT - share)[..., i, j], -1)
+
+
+def triangle_breaks(g: Array, beta: float) -> float:
+    """Return the share of triples in which one side of d = (-log g)^(1/beta) is too long.
+
+    A side must pass the other two together by a tenth, since noise breaks half of the exact ties
+    on a line. g is kept within 0.01 to 0.99, beyond which it says little about d.
+
+    >>> g = np.exp(-np.array([[0, 1, 4], [1, 0, 1], [4, 1, 0]]))
+    >>> triangle_breaks(g, beta=1), triangle_breaks(g, beta=2)
+    (1.0, 0.0)
+    """
+    d = (-np.log(g.clip(0.01, 0.99))) ** (1 / beta)
+    i, j, k = np.array(list(itertools.combinations(range(len(g)), 3))).T
+    sides = np.sort([d[i, j], d[j, k], d[i, k]], axis=0)
+    return float(_mean(np.where(np.isnan(sides[2]), np.nan, sides[2] > 1.1 * sides[:2].sum(0))))
+
+
+def physical_distance(values: Array, period: float | None = None) -> Array:
+    """Return |a - b| for all pairs, the short way round if the values repeat with a period.
+
+    >>> physical_distance(np.array([10, 170]), period=180).tolist()
+    [[0, 20], [20, 0]]
+    """
+    d = abs(values[:, None] - values)
+    return d if period is None else np.minimum(d % period, -d % period)
+
+
+def _mean(x: Array, axis: int | None = 0) -> Array:
+    """Return the mean of what is known; NaN, and no warning, where nothing is."""
+    count = (~np.isnan(x)).sum(axis)
+    return np.nansum(x, axis) / np.where(count, count, np.nan)
