@@ -6,12 +6,13 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 MODULES = ["agents.py", "envs.py", "metrics.py", "tui.py"]
-FOLDERS = ["fast", "law", "plots", "pse", "simulators", "studies", "sweep"]
+FOLDERS = ["fast", "law", "plots", "pse", "simulators", "studies", "support", "sweep"]
 
 
 def layout(root: Path) -> dict[Path, str]:
     """Return the place in the wheel of each source file."""
     places = {root / "gengrad.py": "gengrad/__init__.py"}
+    places[root / "packaging" / "__main__.py"] = "gengrad/__main__.py"
     for name in MODULES:
         places[root / name] = f"gengrad/{name}"
     for folder in FOLDERS:

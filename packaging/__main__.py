@@ -1,0 +1,5 @@
+"""`python -m gengrad`, in the wheel."""
+
+from . import main
+
+main()
