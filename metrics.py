@@ -26,14 +26,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.random import Generator
 from numpy.typing import ArrayLike
-from scipy import sparse
-from scipy.sparse import csgraph
-from scipy.spatial.distance import cdist
 
 from .fast.stress import Array, _Stress, minkowski, minkowski_slope
 from .fast.transport import _fixed_point, _solve, _widths
+from .support import InputError
 
 __all__ = [
     "Embedding", "bisimulation", "minkowski_slope", "nmds", "optimal_policy", "psm", "stress",
@@ -74,33 +73,42 @@ def classical_scaling(dissimilarity: Array, dims: int, rng: Generator) -> Array:
     return (basis @ vectors * np.sqrt(values.clip(1e-6 * values[-1] + 1e-12)))[:, ::-1][:, :dims]
 
 
+def unmasked(values: ArrayLike) -> Array:
+    """Return an array of floats, with NaN wherever a masked array is masked.
+
+    >>> unmasked(np.ma.masked_equal([1, -9], -9))
+    array([ 1., nan])
+    """
+    return np.ma.filled(np.ma.asarray(values, float), np.nan)
+
+
 def _read(dissimilarity: ArrayLike, weights: ArrayLike | None, ties: str) -> tuple[Array, _Stress]:
     """Check the input; return the matrix with NaN for what is missing, and its stress function."""
     shape = np.shape(dissimilarity)
     if len(shape) != 2 or shape[0] != shape[1] or shape[0] < 3:
-        raise ValueError(f"dissimilarities must be a square matrix of 3 or more rows, not {shape}")
+        raise InputError(f"dissimilarities must be a square matrix of 3 or more rows, not {shape}")
     if (n := shape[0]) > MAX_POINTS:
-        raise ValueError(f"NMDS takes at most {MAX_POINTS:,} points, not {n:,}")
+        raise InputError(f"NMDS takes at most {MAX_POINTS:,} points, not {n:,}")
     if ties not in ("primary", "secondary"):
-        raise ValueError(f"ties must be 'primary' or 'secondary', not {ties!r}")
-    matrix = np.asarray(dissimilarity, float)
+        raise InputError(f"ties must be 'primary' or 'secondary', not {ties!r}")
+    matrix = unmasked(dissimilarity)
     upper = ~np.tri(n, dtype=bool)
 
     def symmetric(matrix: Array, name: str) -> Array:
         above, below = matrix[upper], matrix.T[upper]
         if not np.array_equal(above, below):
             if (abs(above - below) > 1e-6 * np.nanmax(abs(above), initial=0)).any():
-                raise ValueError(f"{name} must be symmetric: average the two directions first")
+                raise InputError(f"{name} must be symmetric: average the two directions first")
             above = np.fmax(above, below)
         if (above < 0).any() or np.isinf(above).any():
-            raise ValueError(f"{name} must be finite and 0 or more; mark a missing one with NaN")
+            raise InputError(f"{name} must be finite and 0 or more; mark a missing one with NaN")
         return above
 
     values, w = symmetric(matrix, "dissimilarities"), None
     if weights is not None:
         if np.shape(weights) != shape:
-            raise ValueError(f"weights must have the shape {shape}, not {np.shape(weights)}")
-        w = symmetric(np.asarray(weights, float), "weights")
+            raise InputError(f"weights must have the shape {shape}, not {np.shape(weights)}")
+        w = symmetric(unmasked(weights), "weights")
         values[~(w > 0)] = np.nan
     pairs = np.stack([axis[upper] for axis in np.broadcast_arrays(*np.ogrid[:n, :n])], 1, dtype="i")
     known = ~np.isnan(values)
@@ -108,12 +116,15 @@ def _read(dissimilarity: ArrayLike, weights: ArrayLike | None, ties: str) -> tup
         matrix = np.zeros(shape)
         matrix[upper] = matrix.T[upper] = values
         pairs, values, w = pairs[known], values[known], None if w is None else w[known]
-        if csgraph.connected_components(sparse.csr_array(~np.isnan(matrix)))[0] > 1:
-            raise ValueError("the known dissimilarities must link every point to the others")
+        if (
+            scipy.sparse.csgraph.connected_components(scipy.sparse.csr_array(~np.isnan(matrix)))[0]
+            > 1
+        ):
+            raise InputError("the known dissimilarities must link every point to the others")
     if np.ptp(values) == 0:
-        raise ValueError("the dissimilarities are all equal, so they have no order to embed")
+        raise InputError("the dissimilarities are all equal, so they have no order to embed")
     if (matrix.diagonal() >= values.max()).all():
-        raise ValueError("the diagonal is the largest entry: these look like similarities")
+        raise InputError("the diagonal is the largest entry: these look like similarities")
     return matrix, _Stress(n, pairs, values, w, ties)
 
 
@@ -154,12 +165,12 @@ def nmds(
     matrix, problem = _read(D, weights, ties)
     n, pairs, rng = len(matrix), len(problem.values), np.random.default_rng(seed)
     if not 1 <= dims < n:
-        raise ValueError(f"dims must be between 1 and {n - 1}, not {dims}")
+        raise InputError(f"dims must be between 1 and {n - 1}, not {dims}")
     if not 1 <= p < np.inf:
-        raise ValueError(f"p must be finite and at least 1, not {p}")
+        raise InputError(f"p must be finite and at least 1, not {p}")
     starts = int(np.clip(300_000 // pairs, 1, 200)) if starts is None else starts
     if starts < 1:
-        raise ValueError(f"starts must be at least 1, not {starts}")
+        raise InputError(f"starts must be at least 1, not {starts}")
 
     # Points cannot pass each other on a line, and city-block stress is full of kinks. So a search
     # begins in a Euclidean space of 2 or more dimensions, which it leaves at random angles.
@@ -216,7 +227,7 @@ def total_variation(pi_x: Array, pi_y: Array) -> Array:
     >>> total_variation(np.array([[1, 0, 0]]), np.array([[0.25, 0.25, 0.5]]))
     array([[0.75]])
     """
-    return cdist(pi_x, pi_y, "cityblock") / 2
+    return scipy.spatial.distance.cdist(pi_x, pi_y, "cityblock") / 2
 
 
 def psm(P_x: Any, pi_x: ArrayLike, P_y: Any, pi_y: ArrayLike, gamma: float = 0.99) -> Array:
@@ -256,7 +267,7 @@ def bisimulation(
     for P, R, pi, name in zip((P_x, P_y), (R_x, R_y), policies or (None, None), "xy"):
         R = np.asarray(R, float)
         if R.ndim != 2 or not np.isfinite(R).all() or (pi is not None and np.shape(pi) != R.shape):
-            raise ValueError(f"R_{name} must be finite and (states, actions), like its policy")
+            raise InputError(f"R_{name} must be finite and (states, actions), like its policy")
         pis = [np.eye(R.shape[1])[[a] * len(R)] for a in range(R.shape[1])] if pi is None else [pi]
         chains, pis = map(list, zip(*(_follow(P, pi, name) for pi in pis)))
         sides.append((chains, [np.vecdot(pi, R) for pi in pis], R))
@@ -298,34 +309,68 @@ def trajectory_psm(actions_x: ArrayLike, actions_y: ArrayLike, gamma: float = 0.
     x, y = np.asarray(actions_x), np.asarray(actions_y)
     _check_discount(gamma)
     if not (x.size and y.size and x.ndim == y.ndim > 0 and x.shape[1:] == y.shape[1:]):
-        raise ValueError(f"the actions must be two lists of one kind, not {x.shape} and {y.shape}")
+        raise InputError(f"the actions must be two lists of one kind, not {x.shape} and {y.shape}")
     if not (np.isfinite(x).all() and np.isfinite(y).all()):
-        raise ValueError("the actions must be finite")
+        raise InputError("the actions must be finite")
     if len(x) * len(y) > 10**8:
-        raise ValueError(f"there may be 100 million pairs of steps, not {len(x):,} x {len(y):,}")
+        raise InputError(f"there may be 100 million pairs of steps, not {len(x):,} x {len(y):,}")
     if x.ndim == 1 and "f" not in x.dtype.kind + y.dtype.kind:
         return along(x[:, None] != y, gamma)
     x, y = x.reshape(len(x), -1), y.reshape(len(y), -1)
-    return along(cdist(x, y, "cityblock") / x.shape[1], gamma)
+    return along(scipy.spatial.distance.cdist(x, y, "cityblock") / x.shape[1], gamma)
 
 
 def optimal_policy(P: Any, R: ArrayLike, gamma: float = 0.99) -> Array:
     """Return the best policy as (S, A), by policy iteration. Of actions whose values tie to nine
     digits it takes the lowest-numbered, so in a terminal state it takes action 0.
 
-    >>> optimal_policy(np.ones((1, 3, 1)), [[0, 2, 2]])
-    array([[0., 1., 0.]])
+    A reward of -inf forbids its action, and any other that may lead to a state with no way out.
+
+    >>> optimal_policy(np.ones((1, 4, 1)), [[-np.inf, 0, 2, 2]])
+    array([[0., 0., 1., 0.]])
     """
-    R, value = np.asarray(R, float), np.zeros(len(np.asarray(R)))
+    R = unmasked(R)
+    if R.ndim != 2 or not R.size or not (np.inf > R).all():
+        raise InputError("R must be (states, actions), with no NaN and no +inf")
     _check_discount(gamma)
-    P, states, action = _transitions(P, R.shape, "P"), np.arange(len(R)), np.full(len(R), -1)
-    while True:
+    P = _transitions(P, R.shape, "P")
+    R = _forbid_dead_ends(P, R)
+    states = np.arange(len(R))
+    action = R.argmax(1)
+    for _ in range(10 * R.size):
+        value = _policy_value(P[states * R.shape[1] + action], R[states, action], gamma)
         q = R + gamma * (P @ value).reshape(R.shape)
-        best = q >= q.max(1, keepdims=True) - 1e-9 * abs(q).max(1, keepdims=True) - 1e-15
-        if action.min() >= 0 and best[states, action].all():
-            return np.eye(R.shape[1])[best.argmax(1)]
-        action = np.where(best[states, action] & (action >= 0), action, q.argmax(1))
-        value = _solve(P[states * R.shape[1] + action], R[states, action], gamma)
+        # Each value is compared with its own size, so that one huge penalty blurs no others.
+        highest = q.max(1, keepdims=True)
+        best = q >= highest - 1e-9 * abs(highest) - 1e-15
+        if best[states, action].all():
+            break
+        action = np.where(best[states, action], action, q.argmax(1))
+    return np.eye(R.shape[1])[best.argmax(1)]
+
+
+def _forbid_dead_ends(P: Any, R: Array) -> Array:
+    """Return R with -inf for each action that risks a state in which all actions are forbidden.
+    Within such a state nothing can help, so its actions all tie at 0."""
+    forbidden = np.isneginf(R)
+    while True:
+        doomed: Array = forbidden.sum(1) == R.shape[1]
+        risky = (P @ doomed.astype(float)).reshape(R.shape) > 0
+        if not (risky & ~forbidden).any():
+            return np.where(doomed[:, None], 0, np.where(forbidden, -np.inf, R))
+        forbidden |= risky
+
+
+def _policy_value(chain: Any, reward: Array, gamma: float) -> Array:
+    """Return V = r + gamma P V. A solver's error goes with the largest reward, so the equation is
+    then solved for that error, until the small values are right as well."""
+    value = _solve(chain, reward, gamma)
+    for _ in range(2):
+        error = reward + gamma * (chain @ value) - value
+        error[abs(error) < 1e-14 * abs(value)] = 0  # mere rounding
+        if error.any():
+            value += _solve(chain, error, gamma)
+    return value
 
 
 def transfer(d: Array, pi_x: Array, P_y: Any, pi_y: Array, gamma: float) -> tuple[Array, Array]:
@@ -348,12 +393,12 @@ def transfer_bound(d: Array, gamma: float) -> Array:
 
 def _check_discount(gamma: float) -> None:
     if not 0 <= gamma < 1:
-        raise ValueError(f"the discount gamma must be at least 0 and below 1, not {gamma}")
+        raise InputError(f"the discount gamma must be at least 0 and below 1, not {gamma}")
 
 
 def _distributions(rows: Any, name: str, shape: tuple[int, ...]) -> Any:
     """Return sparse rows that sum to exactly 1, or name the first that is no distribution."""
-    rows = sparse.csr_array(rows, dtype=float, copy=True)
+    rows = scipy.sparse.csr_array(rows, dtype=float, copy=True)
     rows.sum_duplicates()
     rows.eliminate_zeros()
     totals = rows.sum(1)
@@ -361,7 +406,7 @@ def _distributions(rows: Any, name: str, shape: tuple[int, ...]) -> Any:
         at = ", ".join(map(str, np.unravel_index(bad.argmax(), shape)))
         total = totals[bad.argmax()]
         hint = " (let a terminal state lead to itself)" if len(shape) > 1 and not total else ""
-        raise ValueError(
+        raise InputError(
             f"{name}[{at}] is not a distribution: its entries must be 0 or more and sum to 1, and "
             f"they sum to {total:g}{hint}"
         )
@@ -370,19 +415,21 @@ def _distributions(rows: Any, name: str, shape: tuple[int, ...]) -> Any:
 
 
 def _transitions(P: Any, shape: tuple[int, ...], name: str) -> Any:
-    P, (states, actions) = P if sparse.issparse(P) else np.asarray(P), shape
+    P, (states, actions) = P if scipy.sparse.issparse(P) else np.asarray(P), shape
     if P.shape not in ((states, actions, states), (states * actions, states)):
-        raise ValueError(f"{name} must have the shape {(states, actions, states)}, not {P.shape}")
+        raise InputError(f"{name} must have the shape {(states, actions, states)}, not {P.shape}")
     return _distributions(P.reshape((states * actions, states)), name, shape)
 
 
 def _follow(P: Any, pi: Any, name: str) -> tuple[Any, Array]:
     """Check a task and its policy; return the chain P^pi as sparse (S, S), and pi."""
-    pi = pi.toarray() if sparse.issparse(pi) else np.asarray(pi, float)
+    pi = pi.toarray() if scipy.sparse.issparse(pi) else np.asarray(pi, float)
     if pi.ndim != 2 or not pi.size:
-        raise ValueError(f"pi_{name} must be (states, actions), not {pi.shape}")
+        raise InputError(f"pi_{name} must be (states, actions), not {pi.shape}")
     pi = _distributions(pi, f"pi_{name}", pi.shape[:1]).toarray()
-    mix = sparse.csr_array((pi.ravel(), np.arange(pi.size), np.r_[0 : pi.size + 1 : pi.shape[1]]))
+    mix = scipy.sparse.csr_array(
+        (pi.ravel(), np.arange(pi.size), np.r_[0 : pi.size + 1 : pi.shape[1]])
+    )
     chain = mix @ _transitions(P, pi.shape, f"P_{name}")
     chain.eliminate_zeros()
     return chain, pi
@@ -391,7 +438,7 @@ def _follow(P: Any, pi: Any, name: str) -> tuple[Any, Array]:
 def _check_pair(xs: Sequence[Any], ys: Sequence[Any], a: Array, b: Array, gamma: float) -> None:
     _check_discount(gamma)
     if a.shape[1] != b.shape[1]:
-        raise ValueError(
+        raise InputError(
             f"the tasks must share their actions, but have {a.shape[1]} and {b.shape[1]}"
         )
     size = 0.0
@@ -400,7 +447,7 @@ def _check_pair(xs: Sequence[Any], ys: Sequence[Any], a: Array, b: Array, gamma:
         for (i, n), (j, m) in itertools.product(*widths):
             size += float(n) * m * ((i + j - 1) * 100 + (i + j - 1) ** 2 * (min(i, j) > 1))
     if size > MAX_BYTES:
-        raise ValueError(
+        raise InputError(
             f"{len(a):,} x {len(b):,} states with these transitions would need "
             f"{size / 1e9:.1f} GB, and the limit is {MAX_BYTES / 1e9:g} GB"
         )

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy import optimize, sparse
 
 Array = NDArray[Any]
 
@@ -43,7 +43,7 @@ class _Stress:
         self.weights = None if weights is None else weights[order]
         signs = np.tile([1.0, -1.0], len(order))
         rows = np.arange(0, pairs.size + 1, 2, dtype=np.int32)
-        self.incidence = sparse.csr_array((signs, self.pairs.ravel(), rows), (len(order), n))
+        self.incidence = scipy.sparse.csr_array((signs, self.pairs.ravel(), rows), (len(order), n))
         self.gather = self.incidence.T
         new = np.r_[True, self.values[1:] != self.values[:-1]]
         self.first = None if new.all() else np.flatnonzero(new)  # where each run of ties begins
@@ -111,14 +111,14 @@ class _Stress:
             found, slope = self(flat.reshape(x.shape), p)
             return found.sum(), slope.ravel()
 
-        def stop_when_level(intermediate_result: optimize.OptimizeResult) -> None:
+        def stop_when_level(intermediate_result: scipy.optimize.OptimizeResult) -> None:
             nonlocal last
             gain, last = last - intermediate_result.fun, intermediate_result.fun
             if gain < tolerance * last or last < 1e-14:
                 raise StopIteration
 
         options = {"maxiter": steps, "ftol": 0, "gtol": 1e-12}
-        best = optimize.minimize(
+        best = scipy.optimize.minimize(
             objective, x.ravel(), jac=True, method="L-BFGS-B", options=options,
             callback=stop_when_level,
         )  # fmt: skip
@@ -132,7 +132,9 @@ class _Stress:
 def _isotonic(y: Array, w: Array | None) -> Array:
     """Fit each row with a rising sequence. Rows are lifted apart, so that one call fits all."""
     if len(y) == 1:
-        return optimize.isotonic_regression(y[0], weights=None if w is None else w[0]).x[None]
+        return scipy.optimize.isotonic_regression(y[0], weights=None if w is None else w[0]).x[None]
     lift = np.arange(len(y))[:, None] * (y.max() + 1)
-    fit = optimize.isotonic_regression((y + lift).ravel(), weights=None if w is None else w.ravel())
+    fit = scipy.optimize.isotonic_regression(
+        (y + lift).ravel(), weights=None if w is None else w.ravel()
+    )
     return fit.x.reshape(y.shape) - lift

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import linalg
+import scipy
 
 from .stress import Array
 
@@ -19,14 +18,24 @@ def _solve(chain: Any, cost: Array, gamma: float) -> Array:
             cost = cost + gamma * cost.take(successor)
             successor, gamma = successor.take(successor), gamma**2
         return cost
-    system, unit = sparse.eye_array(len(cost), format="csr") - gamma * chain, abs(cost).max() or 1
+    system, unit = (
+        scipy.sparse.eye_array(len(cost), format="csr") - gamma * chain,
+        abs(cost).max() or 1,
+    )
     with np.errstate(all="ignore"):
         for attempt in range(1, 4) if len(cost) > 500 else ():
             start = np.cos(attempt * np.arange(len(cost)))  # BiCGSTAB often breaks down from zeros
-            found = linalg.bicgstab(system, cost / unit, start, rtol=1e-12, maxiter=1000)[0] * unit
+            found = (
+                scipy.sparse.linalg.bicgstab(system, cost / unit, start, rtol=1e-12, maxiter=1000)[
+                    0
+                ]
+                * unit
+            )
             if abs(system @ found - cost).max() < 1e-9 * unit:
                 return found
-    return linalg.spsolve(system.tocsc(), cost)  # the chains that defeat it are thin, and easy here
+    return scipy.sparse.linalg.spsolve(
+        system.tocsc(), cost
+    )  # the chains that defeat it are thin, and easy here
 
 
 def _widths(chain: Any) -> Array:
@@ -158,4 +167,4 @@ def _fixed_point(
                 (plan.chance[at], plan.pairs[at].repeat(plan.chance.shape[1]), plan.targets[at])
             )
         chance, *cells = (np.concatenate(part, axis=None) for part in zip(*parts))
-        d = d + _solve(sparse.csr_array((chance, cells), (len(d), len(d))), chosen - d, gamma)
+        d = d + _solve(scipy.sparse.csr_array((chance, cells), (len(d), len(d))), chosen - d, gamma)

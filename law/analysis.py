@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.random import Generator
 from numpy.typing import ArrayLike
-from scipy import special
-from scipy.sparse import csgraph
 from threadpoolctl import threadpool_limits
 
 from .. import metrics
 from ..metrics import Array
+from ..support import InputError
 from .equations import (
     _mean,
     asymmetry,
@@ -91,7 +91,7 @@ def _spaces(data: Evidence, dims: int | None, p: float | None, rng: Generator) -
     g, n, tried = data.g, len(data.g), list[Tested]()
     # Far pairs all have g near 0, so their distances are better found by way of near ones.
     links = np.where(g > 0.1, -np.log(g.clip(0.01, 0.999)), 6).clip(max=6)
-    paths = [csgraph.shortest_path(links ** (1 / beta), "D") for beta in (1, 3)]
+    paths = [scipy.sparse.csgraph.shortest_path(links ** (1 / beta), "D") for beta in (1, 3)]
     chosen = None
     for k in [dims] if dims else range(1, min((n - 1) // 4, MAX_DIMS) + 1):  # Kruskal's rule
         starts = [metrics.classical_scaling(path, k, rng).T for path in paths]
@@ -199,7 +199,7 @@ def fit_map(
 ) -> dict[str, Any]:
     """Embed dissimilarities[seed, i, j], averaged over the seeds and the two directions."""
     if unused:
-        raise ValueError(f"{min(unused)} applies to scores and similarities, not to distances")
+        raise InputError(f"{min(unused)} applies to scores and similarities, not to distances")
     mean = dissimilarities[0] if len(dissimilarities) == 1 else _mean(dissimilarities)
     mean = mean if np.array_equal(mean, mean.T) else _mean(np.array([mean, mean.T]))
     _check_space(len(mean), dims, p)
@@ -218,11 +218,11 @@ def fit_map(
 
 def _check_space(n: int, dims: int | None, p: float | None) -> None:
     if n > metrics.MAX_POINTS:
-        raise ValueError(f"there may be at most {metrics.MAX_POINTS:,} stimuli, not {n:,}")
+        raise InputError(f"there may be at most {metrics.MAX_POINTS:,} stimuli, not {n:,}")
     if dims is not None and not 1 <= dims < n:
-        raise ValueError(f"dims must be between 1 and {n - 1}, not {dims}")
+        raise InputError(f"dims must be between 1 and {n - 1}, not {dims}")
     if p is not None and not 1 <= p < np.inf:
-        raise ValueError(f"p must be finite and at least 1, not {p}")
+        raise InputError(f"p must be finite and at least 1, not {p}")
 
 
 def _interpolate(at: Any, values: Array, x: Array) -> Array:
@@ -257,11 +257,11 @@ def _validate_prediction(fit: Fit, g: Array, values: Array) -> dict[str, Any]:
 def predict(result: dict[str, Any], trained: float, tested: float) -> tuple[float, list[float]]:
     """Return g between two stimuli within the measured range, and its 95% interval."""
     if result.get("prediction") is None:
-        raise ValueError("prediction needs a fitted curve over stimuli that are numbers")
+        raise InputError("prediction needs a fitted curve over stimuli that are numbers")
     kept, latent = np.array(result["fitted"]), result["latent"]
     values = np.array(result["stimuli"], float)[kept]
     if not all(values.min() <= value <= values.max() for value in (trained, tested)):
-        raise ValueError(f"can predict only from {values.min():g} to {values.max():g}")
+        raise InputError(f"can predict only from {values.min():g} to {values.max():g}")
     x = _interpolate([trained, tested], values, np.array(latent["points"]).T)
     z = metrics.minkowski(x[:, 0] - x[:, 1], result["p"]) / latent["scale"]
     g, margin = float(curve(z, latent["height"], result["beta"])), result["prediction"]["margin"]
@@ -278,7 +278,7 @@ def tolerance(p: Array, change: Array, share: float) -> dict[str, Any]:
     1.0
     """
     if not 0 < share <= 1:
-        raise ValueError(f"the share must be above 0 and at most 1, not {share}")
+        raise InputError(f"the share must be above 0 and at most 1, not {share}")
     kept = p / np.where(p.diagonal() > 0, p.diagonal(), np.nan)[:, None]
     known, change = ~np.isnan(kept) & ~np.eye(len(p), dtype=bool), change.round(9)
 
@@ -299,9 +299,13 @@ def _asymmetry_test(p: Array, without_seed: Array) -> dict[str, Any]:
     if np.isnan(value) or len(left_out) < 2 or np.isnan(left_out).any():
         return {"asymmetry": value}
     half, df = float(jackknife(left_out)), len(left_out) - 1
-    t = abs(value) / (half + 1e-12) * special.stdtrit(df, 0.975)
+    t = abs(value) / (half + 1e-12) * scipy.special.stdtrit(df, 0.975)
     interval = [value - half, value + half]
-    return {"asymmetry": value, "asymmetry_ci": interval, "asymmetry_p": 2 * special.stdtr(df, -t)}
+    return {
+        "asymmetry": value,
+        "asymmetry_ci": interval,
+        "asymmetry_p": 2 * scipy.special.stdtr(df, -t),
+    }
 
 
 def _verdict(result: dict[str, Any]) -> str:
@@ -344,21 +348,21 @@ def fit_law(
     there. Numeric `stimuli`, which may repeat with a `period`, add the fit against physical
     distance and predictions. With no diagonal at all, the scores are taken as similarities.
     """
-    scores = np.asarray(scores, float)
+    scores = metrics.unmasked(scores)
     if (
         scores.ndim not in (2, 3)
         or not 2 <= scores.shape[-1] == scores.shape[-2]
         or not scores.size
     ):
-        raise ValueError(f"scores must be (n, n) or (seeds, n, n) with n >= 2, not {scores.shape}")
+        raise InputError(f"scores must be (n, n) or (seeds, n, n) with n >= 2, not {scores.shape}")
     if np.isinf(scores).any() or not np.isfinite(floor):
-        raise ValueError("scores and the floor must be finite; mark a missing score with NaN")
+        raise InputError("scores and the floor must be finite; mark a missing score with NaN")
     returns, n = scores.reshape(-1, *scores.shape[-2:]), scores.shape[-1]
     labels = list(range(n)) if stimuli is None else list(stimuli)
     if not len(labels) == len(set(labels)) == n:
-        raise ValueError(f"stimuli must be {n} different labels, one for each row")
+        raise InputError(f"stimuli must be {n} different labels, one for each row")
     if period is not None and not 0 < period < np.inf:
-        raise ValueError(f"the period must be above 0, not {period}")
+        raise InputError(f"the period must be above 0, not {period}")
     _check_space(n, dims, p)
     numeric = stimuli is not None and all(isinstance(label, numbers.Real) for label in labels)
     values = np.array(labels, float) if numeric else None

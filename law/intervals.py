@@ -1,8 +1,8 @@
 """Intervals over seeds."""
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import special
 
 from ..metrics import Array
 
@@ -14,7 +14,7 @@ def jackknife(left_out: Array) -> Array:
     2.484
     """
     k = len(left_out)
-    return special.stdtrit(k - 1, 0.975) * np.sqrt((k - 1) * left_out.var(0))
+    return scipy.special.stdtrit(k - 1, 0.975) * np.sqrt((k - 1) * left_out.var(0))
 
 
 def mean_interval(by_seed: ArrayLike) -> tuple[float, list[float] | None]:

@@ -18,6 +18,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..support import InputError
+
 __all__ = ["Matrix", "guess_kind", "parse", "read_matrix"]
 
 Rows = list[list[str]]
@@ -44,20 +46,22 @@ def read_matrix(path: str | Path) -> Matrix:
     path = Path(path)
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise ValueError(f"the file is larger than {MAX_BYTES // 10**6} MB")
+            raise InputError(f"the file is larger than {MAX_BYTES // 10**6} MB")
         if path.suffix.lower() != ".npy":
             return parse(path.read_text("utf-8-sig"))
         with path.open("rb") as file:
             values = np.lib.format.read_array(file, allow_pickle=False)
         if values.dtype.kind not in "fiub" or values.ndim not in (2, 3) or not values.size:
-            raise ValueError(f"it holds {values.dtype} of shape {values.shape}, not a matrix")
+            raise InputError(f"it holds {values.dtype} of shape {values.shape}, not a matrix")
         if values.shape[-1] != values.shape[-2]:
-            raise ValueError(f"the array is not square: its shape is {values.shape}")
+            raise InputError(f"the array is not square: its shape is {values.shape}")
         return Matrix(values.reshape(-1, *values.shape[-2:]).astype(float), None, "an array")
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
+        raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise ValueError(f"{path}: this is not UTF-8 text; save it as CSV in UTF-8") from None
+        raise InputError(f"{path}: this is not UTF-8 text; save it as CSV in UTF-8") from None
     except (ValueError, csv.Error) as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise InputError(f"{path}: {error}") from None
 
 
 def _number(cell: str) -> float | None:
@@ -101,13 +105,13 @@ def parse(text: str) -> Matrix:
     delimiter = max("\t;, ", key=fitness)  # the one that leaves the most characters as numbers
     rows = _split(text, delimiter)
     if not any(_is_value(cell) for row in rows for cell in row):
-        raise ValueError("there are no numbers in it")
+        raise InputError("there are no numbers in it")
     while not any(row[0] for row in rows):
         rows = [row[1:] for row in rows]
     if commas := [cell for row in rows for cell in row if "," in cell and _is_value(cell)]:
         thousands = all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in commas)
         if thousands and delimiter != ";":
-            raise ValueError(
+            raise InputError(
                 f"the comma in {commas[0]} may mark thousands or decimals: remove it or use a point"
             )
     for start, row in enumerate(rows[:20]):
@@ -125,7 +129,7 @@ def parse(text: str) -> Matrix:
 
 def _value(cell: str, where: str) -> float:
     if (value := _number(cell)) is None or math.isinf(value):
-        raise ValueError(f"{where} holds {cell[:40]!r}, which is not a finite number")
+        raise InputError(f"{where} holds {cell[:40]!r}, which is not a finite number")
     return value
 
 
@@ -144,22 +148,22 @@ def _long(header: list[str], rows: Rows, roles: dict[str, int]) -> Matrix:
     if "score" not in roles:
         rest = [i for i, name in enumerate(header) if name and i not in roles.values()]
         if len(rest) != 1:
-            raise ValueError("cannot tell which column holds the scores: name it score")
+            raise InputError("cannot tell which column holds the scores: name it score")
         roles = roles | {"score": rest[0]}
     while rows and len(rows[-1]) == 1:  # a footnote
         rows = rows[:-1]
     rows = [row for row in rows if not MISSING.issuperset(cell.lower() for cell in row[:3])]
     if not rows:
-        raise ValueError("the table has a header but no rows")
+        raise InputError("the table has a header but no rows")
     width = max(map(len, rows))
     shift = width == len(header) + 1 and len({row[0] for row in rows}) == len(rows)  # R's row names
     if width > len(header) + shift:
-        raise ValueError(f"the header has {len(header)} cells but a row has {width}")
+        raise InputError(f"the header has {len(header)} cells but a row has {width}")
     column = {
         role: [(row + [""] * len(header))[i + shift] for row in rows] for role, i in roles.items()
     }
     if "" in column["train"] + column["test"]:
-        raise ValueError("a row lacks its training or test stimulus")
+        raise InputError("a row lacks its training or test stimulus")
     stimuli = _labels(column["train"] + column["test"])
     labels = list(dict.fromkeys(stimuli))
     index = {
@@ -172,13 +176,13 @@ def _long(header: list[str], rows: Rows, roles: dict[str, int]) -> Matrix:
         repeats[pair] = repeats.get(pair, 0) + 1
         key = column["seed"][r] if "seed" in column else repeats[pair], *pair
         if key in cells:
-            raise ValueError(f"train {train}, test {test}, seed {key[0]} stands twice")
+            raise InputError(f"train {train}, test {test}, seed {key[0]} stands twice")
         cells[key] = _value(column["score"][r], f"the score of train {train}, test {test}")
         if "learned" in column and column["learned"][r].lower() == "false":
             cells[key] = math.nan
     seeds = {seed: s for s, seed in enumerate(sorted({key[0] for key in cells}))}
     if len(seeds) * len(index) ** 2 > MAX_CELLS:
-        raise ValueError(f"{len(seeds):,} seeds of {len(index):,} stimuli pass {MAX_CELLS:,} cells")
+        raise InputError(f"{len(seeds):,} seeds of {len(index):,} stimuli pass {MAX_CELLS:,} cells")
     values = np.full((len(seeds), len(index), len(index)), np.nan)
     for (seed, i, j), value in cells.items():
         values[seeds[seed], i, j] = value
@@ -193,7 +197,7 @@ def _take_header(rows: Rows) -> tuple[list[str] | None, Rows]:
 
     data = [i for i, row in enumerate(rows) if is_data(row)]
     if not data:
-        raise ValueError(
+        raise InputError(
             "no row holds just a label and numbers; "
             "a long table needs columns named train, test and score"
         )
@@ -210,7 +214,7 @@ def _take_header(rows: Rows) -> tuple[list[str] | None, Rows]:
         last += 1
     above, (top, *body) = rows[first - 1] if first else [], rows[first:last]
     if not body:
-        raise ValueError("there is only one row of numbers")
+        raise InputError("there is only one row of numbers")
     width = max(map(len, body))
     fits = len(above) >= width - 1 or len(body) == width
     if len(above) > 1 and fits and (above[0] == "" or len(body) <= width):
@@ -227,7 +231,7 @@ def _take_header(rows: Rows) -> tuple[list[str] | None, Rows]:
         if (named or diagonal) and set(down) == set(across):
             return top, body
         if top[0] == "" and down == across == sorted(set(across)):
-            raise ValueError(
+            raise InputError(
                 "the first row may be labels or data: put a word in the corner for labels, or NA"
             )
     return None, [top, *body]
@@ -237,7 +241,7 @@ def _square(rows: Rows, spaced: bool) -> Matrix:
     header, body = _take_header(rows)
     n, width = len(body), max(map(len, body))
     if n * width > MAX_CELLS + 6000:
-        raise ValueError(f"the table has more than {MAX_CELLS:,} cells")
+        raise InputError(f"the table has more than {MAX_CELLS:,} cells")
     firsts = [row[0] for row in body]
     wordy = 2 * sum(_number(cell) is None for cell in firsts) > n
     ragged = len({*map(len, body)}) > 1
@@ -247,11 +251,11 @@ def _square(rows: Rows, spaced: bool) -> Matrix:
     if spaced and header and not n <= len(header) <= n + labelled:
         header = None  # the words of a title
     if width > n + labelled or (width < n - 1 + labelled and not ragged):
-        raise ValueError(f"the table is not square: it has {n} rows of {width - wordy} numbers")
+        raise InputError(f"the table is not square: it has {n} rows of {width - wordy} numbers")
     down, body = (firsts, [row[1:] for row in body]) if labelled else (None, body)
     across = header[1:] if header and labelled and len(header) == n + 1 else header
     if across and len(across) != n:
-        raise ValueError(f"the header has {len(across)} cells, but there are {n} columns")
+        raise InputError(f"the header has {len(across)} cells, but there are {n} columns")
     values, layout = _fill(body, down, across)
     if len(values) > n:  # the triangle lacks the first row or the last
         labels = [*across, down[-1]] if down and across else None
@@ -273,13 +277,13 @@ def _square(rows: Rows, spaced: bool) -> Matrix:
     if columns == list(range(n)) or across == [f"V{j + 1}" for j in range(n)]:
         return Matrix(values[None], lines, layout)
     odd = next(name for name in lines if name not in columns)
-    raise ValueError(f"the header and the row labels differ: no column is named {odd!r:.40}")
+    raise InputError(f"the header and the row labels differ: no column is named {odd!r:.40}")
 
 
 def _distinct(labels: list[Any]) -> list[Any]:
     if len(set(labels)) < len(labels):
         twice = next(label for label in labels if labels.count(label) > 1)
-        raise ValueError(f"the label {twice!r:.40} stands twice")
+        raise InputError(f"the label {twice!r:.40} stands twice")
     return labels
 
 
@@ -331,10 +335,10 @@ def guess_kind(values: NDArray[np.float64]) -> tuple[str, str]:
     symmetric = not (abs(values - values.mT) > 1e-9).any()
     ask = "say which with --kind scores, similarity or dissimilarity"
     if np.isnan(diagonal).all():
-        raise ValueError(f"with no diagonal these could be similarities or distances: {ask}")
+        raise InputError(f"with no diagonal these could be similarities or distances: {ask}")
     if not np.nan_to_num(diagonal).any():
         if not symmetric or (values < 0).any():
-            raise ValueError(
+            raise InputError(
                 f"the diagonal is 0, as for distances, but the rest is not like them: {ask}"
             )
         if _large_means_alike(values[0, :200, :200]):
@@ -343,5 +347,5 @@ def guess_kind(values: NDArray[np.float64]) -> tuple[str, str]:
     if not symmetric or len(values) > 1:
         return "scores", "the matrix is not symmetric" if len(values) == 1 else "there are seeds"
     if np.nanmean(diagonal) < np.nanmean(values):
-        raise ValueError(f"the diagonal is small, as for distances, but not 0: {ask}")
+        raise InputError(f"the diagonal is small, as for distances, but not 0: {ask}")
     return "similarity", "the matrix is symmetric with a large diagonal"

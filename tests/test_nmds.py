@@ -122,3 +122,12 @@ GOOD = squareform(np.arange(1.0, 7))
 def test_bad_input_names_its_cause(d, options, cause):
     with pytest.raises(ValueError, match=cause):
         gengrad.nmds(d, **options)
+
+
+def test_a_masked_cell_is_missing_whatever_lies_beneath():
+    d = squareform(pdist(np.random.default_rng(0).random((8, 2))))
+    hidden = np.zeros((8, 8), bool)
+    hidden[0, 1] = hidden[1, 0] = True
+    masked = gengrad.nmds(np.ma.array(np.where(hidden, 99, d), mask=hidden))
+    np.testing.assert_equal(masked.points, gengrad.nmds(np.where(hidden, np.nan, d)).points)
+    assert masked.stress < 1e-3
