@@ -22,10 +22,8 @@ True
 """
 
 import copy
-import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -36,6 +34,8 @@ from torch.nn import functional
 
 from .envs import Array, Batch, Step, centre_pixels
 from .fast.networks import Adam, Network, Weights
+from .support import InputError
+from .support.learners import Config, TabularConfig
 
 __all__ = [
     "DQN", "Config", "Frames", "Replay", "Tabular", "discover", "g_score", "oracle_error",
@@ -45,45 +45,6 @@ __all__ = [
 Values = TypeVar("Values", Array, Tensor)
 # Draws observations, and a loss on their activity (agents, items, units) in the last hidden layer.
 Auxiliary = Callable[[Generator], tuple[Array, Callable[[Tensor], Tensor]]]
-
-
-@dataclass(frozen=True)
-class Config:
-    """How to learn. A step is one action in each copy of the task, then one update."""
-
-    steps: int
-    copies: int = 1  # copies of the task that feed each agent
-    gamma: float = 0.99
-    rate: float = 1e-3
-    final_rate: float | None = None  # the rate falls linearly to this
-    epsilon: float = 0.05  # exploration falls from 1 towards this ...
-    explore_for: float = 2500  # ... by a factor of e in this many steps
-    hold: float | Sequence[float] = 1  # mean steps of an exploring action; a list is by copy
-    warmup: int = 0  # random steps before the first update
-    learn_every: int = 1  # steps between updates
-    discover: bool = False  # estimate K from experience, again whenever that has grown by half
-    # The rest is for DQN alone.
-    hidden: Sequence[int] = (64, 64)
-    conv: Sequence[Sequence[int]] = ()  # (channels, kernel, stride) of each convolution
-    batch: int = 64
-    replay: int = 50_000  # transitions kept
-    lookahead: int = 1  # rewards summed before bootstrapping
-    double: bool = False
-    target_every: int = 100  # updates between moves of the target network ...
-    target_share: float = 1.0  # ... and how far it moves; below 1 this is Polyak averaging
-    reward_scale: float = 1.0
-    standardise: bool = False  # scale each input by its mean and spread in the warm-up
-    device: str = "cpu"
-
-    def __post_init__(self) -> None:
-        sizes = self.copies, self.batch, self.replay, *self.hidden
-        periods = self.lookahead, self.target_every, self.learn_every
-        if not all(isinstance(n, int) and n > 0 for n in sizes + periods):
-            raise ValueError("the learner's counts and sizes must be whole numbers above 0")
-        if not (0 <= self.gamma <= 1 and 0 <= self.epsilon <= 1 and 0 < self.target_share <= 1):
-            raise ValueError("the learner's gamma, epsilon and target_share must be from 0 to 1")
-        if min(self.rate, self.explore_for, np.min(self.hold)) <= 0:
-            raise ValueError("the learner's rate, explore_for and hold must be above 0")
 
 
 def td_target(reward: Values, discount: Values, value: Values) -> Values:
@@ -134,9 +95,9 @@ def check_similarity(similarity: Array | None, agents: int, actions: int) -> Arr
     """Return K as (agents, actions, actions), given one K for all, one for each, or None."""
     k = np.eye(actions) if similarity is None else np.asarray(similarity, float)
     if k.shape not in ((actions, actions), (agents, actions, actions)):
-        raise ValueError(f"K must be {actions} x {actions}, one row an action, not {k.shape}")
+        raise InputError(f"K must be {actions} x {actions}, one row an action, not {k.shape}")
     if not ((k >= 0) & (k <= 1)).all():
-        raise ValueError("every entry of K must lie between 0 and 1")
+        raise InputError("every entry of K must lie between 0 and 1")
     return np.broadcast_to(k, (agents, actions, actions)).astype(np.float32, order="C")
 
 
@@ -145,11 +106,9 @@ class Course:
 
     KEPT = "steps", "coin", "random", "history"  # what a checkpoint holds: see sweep.Job.keep
 
-    def __init__(self, batch: Batch, config: Config) -> None:
+    def __init__(self, batch: Batch, config: TabularConfig) -> None:
         self.steps, self.coin, self.random = 0, np.zeros(batch.shape), np.zeros(batch.shape, int)
-        whole = dataclasses.replace(
-            config, lookahead=1, replay=20_000 * batch.shape[1], device="cpu"
-        )
+        whole = Config(steps=config.steps, replay=20_000 * batch.shape[1])
         self.history = Replay(batch.observation, whole) if config.discover else None
 
 
@@ -158,10 +117,12 @@ class Tabular:
 
     KEPT = "course", "weights", "similarity"
 
-    def __init__(self, batch: Batch, config: Config, similarity: Array | None = None) -> None:
+    def __init__(
+        self, batch: Batch, config: TabularConfig, similarity: Array | None = None
+    ) -> None:
         agents, copies = batch.shape
         if copies != 1:
-            raise ValueError("a tabular agent learns from one copy of its task")
+            raise InputError("a tabular agent learns from one copy of its task")
         self.config, self.agent = config, np.arange(agents)[:, None]
         self.course = Course(batch, config)
         self.similarity = check_similarity(similarity, agents, batch.actions)
@@ -477,7 +438,7 @@ def g_score(m: Array, similarity: Array) -> float:
     return float(alike.mean() - unalike.mean()) if len(alike) and len(unalike) else math.nan
 
 
-def exploration(updates: int, config: Config) -> float:
+def exploration(updates: int, config: TabularConfig) -> float:
     """Return epsilon = final + (1 - final) exp(-updates / D), or 1 during the warm-up.
 
     >>> round(exploration(100, Config(steps=100, epsilon=0.0, explore_for=100)), 3)

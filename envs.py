@@ -27,7 +27,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
+
+from .support import Array, InputError
 
 __all__ = [
     "MDP", "ActionSet", "Batch", "CartPoles", "Enlarged", "Jump", "MDPs", "Pendulums", "Step",
@@ -35,7 +36,6 @@ __all__ = [
     "semi_duplicate", "spinach",
 ]  # fmt: skip
 
-Array = NDArray[Any]
 Colour = tuple[int, int, int]
 Policy = Callable[[Array], Array]  # observations (agents, copies, ...) -> actions (agents, copies)
 
@@ -367,6 +367,7 @@ class MDP(NamedTuple):
     terminal: Array
     start: Array  # (states,): the chance of starting there
     limit: int = 1000
+    hurry: float = 0.0  # the real task pays reward * (1 - hurry * steps / limit)
 
     @classmethod
     def certain(cls, successor: Any, reward: Any, terminal: Any, start: Any = None) -> "MDP":
@@ -402,7 +403,7 @@ def explore(starts: Sequence[Any], actions: int, move: Callable[[Any, int], Any]
             row.append((len(rows) if ended else index[after], reward, ended))
         rows.append(row)
         if len(states) > MAX_STATES:
-            raise ValueError(f"this task has more than {MAX_STATES:,} states")
+            raise InputError(f"this task has more than {MAX_STATES:,} states")
     successor, reward, terminal = np.transpose(rows, (2, 0, 1))
     return MDP.certain(successor.astype(int), reward, terminal)
 
@@ -442,9 +443,9 @@ class Jump:
 
     def __post_init__(self) -> None:
         if self.position not in range(14, 48) or self.height not in range(41):
-            raise ValueError("the obstacle's position must be 14 to 47, and the height 0 to 40")
+            raise InputError("the obstacle's position must be 14 to 47, and the height 0 to 40")
         if self.colour not in ("white", "red", "green"):
-            raise ValueError(f"the obstacle must be white, red or green, not {self.colour!r}")
+            raise InputError(f"the obstacle must be white, red or green, not {self.colour!r}")
 
     def move(self, state: Any, action: int) -> tuple[Any, int, bool]:
         x, air, touched = state[0] + 1, (state[1] + 1) % 32 if state[1] or action else 0, state[2]
@@ -480,9 +481,15 @@ class Jump:
 
 
 class MDPs(Dynamics):
-    """Copies of an MDP. An observation is the state's number, which a network sees one-hot."""
+    """Copies of an MDP. An observation is the state's number, which a network sees one-hot.
 
-    def __init__(self, task: MDP, shape: tuple[int, int], rng: Generator) -> None:
+    As in Tables, the rewards leave out the task's `hurry`, except in a `test`.
+    """
+
+    def __init__(
+        self, task: MDP, shape: tuple[int, int], rng: Generator, test: bool = False
+    ) -> None:
+        self.hurry = task.hurry if test else 0.0
         self.observations, self.actions, self.outcomes = task.chance.shape
         self.task, self.starts = task, task.start.cumsum()[:-1]
         self.thresholds = task.chance.cumsum(-1).reshape(-1, self.outcomes).T[:-1].copy()
@@ -495,7 +502,10 @@ class MDPs(Dynamics):
         task, at = self.task, state * self.actions + action
         outcome = (self.rng.random(self.shape) >= self.thresholds.take(at, 1)).sum(0)
         at = at * self.outcomes + outcome
-        return task.successor.take(at), task.reward.take(at), task.terminal.take(at)
+        reward = task.reward.take(at)
+        if self.hurry:
+            reward = reward * (1 - self.hurry * (self.age + 1) / self.limit)
+        return task.successor.take(at), reward, task.terminal.take(at)
 
     def see(self, state: Array) -> Array:
         return state.copy()
@@ -559,7 +569,7 @@ def semi_duplicate(h: float, copies: int = 5) -> tuple[ActionSet, Array]:
     (array([-1. , -0.5,  0. ,  0. ,  1. ,  0.5]), array([1. , 0.5, 0. , 0. , 0. , 0. ]))
     """
     if not 0 < h <= 1:
-        raise ValueError(f"the weak actions' strength h must be above 0 and at most 1, not {h}")
+        raise InputError(f"the weak actions' strength h must be above 0 and at most 1, not {h}")
     strengths = np.array([-1, -h, 0, 1, h])
     base = np.repeat(range(5), [1, copies - 1, copies, 1, copies - 1])
     push = strengths[base]
@@ -587,13 +597,46 @@ class Enlarged(Batch):
         return self.batch.frames
 
 
-def play(policy: Policy, batch: Batch) -> tuple[Array, Array]:
-    """Return the return of the next episode in every copy, and that episode's last reward."""
-    total, last = np.zeros(batch.shape), np.zeros(batch.shape)
+class Episodes(NamedTuple):
+    """How episodes went, in arrays of shape (agents, episodes)."""
+
+    returns: Array
+    last_reward: Array
+    length: Array
+    timed_out: Array
+
+    def cut_at(self, limit: int | Array) -> Array:
+        """Return which episodes were still going when they met a limit of so many steps."""
+        return self.timed_out & (self.length >= limit)
+
+
+def play(policy: Policy, batch: Batch) -> Episodes:
+    """Play the next episode in every copy of a batch. Every test of an agent comes through here."""
+    returns = np.zeros(batch.shape)
+    last_reward = np.zeros(batch.shape)
+    length = np.zeros(batch.shape, int)
+    terminated = np.zeros(batch.shape, bool)
     going = np.ones(batch.shape, bool)
     while going.any():
         step = batch.step(policy(batch.observation), going)
-        np.copyto(last, step.reward, where=going)
-        total += last * going
+        np.copyto(last_reward, step.reward, where=going)
+        returns += last_reward * going
+        length += going
+        terminated |= step.terminated & going
         going &= ~step.ended
-    return total, last
+    return Episodes(returns, last_reward, length, ~terminated)
+
+
+def play_many(begin: Callable[[Batch], Policy], batch: Batch, episodes: int) -> Episodes:
+    """Play rounds until each agent has had its episodes. `begin` gives a policy with no memory."""
+    rounds = [play(begin(batch), batch) for _ in range(episodes // batch.shape[1])]
+    return Episodes(*map(np.hstack, zip(*rounds)))
+
+
+def copies_for(episodes: int, most: int) -> int:
+    """Return how many copies of a task share out the episodes evenly.
+
+    >>> copies_for(25, most=10)
+    5
+    """
+    return max(copies for copies in range(1, most + 1) if episodes % copies == 0)

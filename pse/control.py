@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from torch.nn import functional
 from .. import agents, envs, metrics, simulators
 from ..agents import Adam, send
 from ..envs import Array
+from ..support.learners import Control
 from .losses import contrastive_loss
 from .networks import Layers, schedule
 
@@ -49,24 +49,6 @@ def shift(images: Tensor, rng: Generator, together: bool = False) -> Tensor:
     pixels = (np.arange(n)[:, None, None] * height + rows[..., None]) * width + columns[:, None]
     index = send(pixels.ravel(), str(images.device))
     return images.flatten(0, 2).index_select(0, index).view(images.shape)
-
-
-@dataclass(frozen=True)
-class Control:
-    """How to learn continuous control. With no `conv`, the input is the true state."""
-
-    conv: Sequence[Sequence[int]] = ()
-    hidden: Sequence[int] = (128, 128)
-    batch: int = 128
-    rate: float = 1e-3
-    gamma: float = 0.99
-    warmup: int = 1000
-    replay: int = 100_000
-    anchors: int = 128  # states of an episode whose embeddings are matched in one update
-    alpha: float = 1.0  # the weight of the contrastive loss ...
-    temperature: float = 0.1  # ... its temperature ...
-    beta: float | None = 0.1  # ... and the width of its soft weights
-    device: str = "cpu"
 
 
 class Actor:
@@ -119,6 +101,9 @@ class Episodes:
         self.sprites = np.zeros((*shape, 84, 84, 3), np.uint8)
         self.actions = np.zeros((*shape, *(simulators.Scene(task).action_space.shape or ())), "f")
         self.psm = np.zeros((*shape, shape[1]), "f")
+
+    def is_full(self) -> bool:
+        return self.count == len(self.actions)
 
     @staticmethod
     def length(task: str) -> int:
@@ -175,7 +160,7 @@ class SAC(Actor):
             Adam(actor + self.encoder.weights + self.projector.weights),
         )
         memory = agents.Config(
-            steps, gamma=config.gamma, batch=config.batch, replay=config.replay, device=device
+            steps=steps, gamma=config.gamma, batch=config.batch, replay=config.replay, device=device
         )
         self.replay = agents.Replay(
             batch.observation, memory, np.zeros((*batch.shape, self.actions), np.float32)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from torch.nn import functional
 from .. import envs, metrics
 from ..agents import Adam, send
 from ..envs import Array
+from ..support.learners import Recipe
 from .losses import contrastive_loss, distance_loss
 from .networks import Layers, schedule
 
@@ -37,29 +37,6 @@ def demonstration_frames(task: envs.Jump, steps: int = 56) -> Array:
     frames = np.array([task.draw(state) for state in task.demonstration()[0][:steps]])
     frames = frames.reshape(steps, 60, 60, -1)
     return np.concatenate([np.concatenate([0 * frames[:1], frames[:-1]]), frames], -1)
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How to imitate the jumping task's demonstrations."""
-
-    steps: int
-    channels: Sequence[int] = (16, 32, 32)
-    width: int = 128
-    rate: float = 5e-3
-    batch: int = 16  # frames drawn to imitate, half of them jumps
-    anchors: int = 16  # frames drawn to embed, each with its match; these are imitated too
-    randconv: bool = False
-    metric: str | None = None  # psm or bisimulation
-    embedding: str = "contrastive"  # or l2
-    alpha: float = 1.0
-    temperature: float = 0.5
-    beta: float | None = None  # the width of the soft weights
-    gamma: float = 0.999
-    dropout: float = 0.0
-    l2: float = 0.0
-    original: bool = False  # follow the authors' code wherever the comments below say so
-    device: str = "cpu"
 
 
 class Jumper:

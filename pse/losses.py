@@ -22,6 +22,7 @@ def contrastive_loss(
     first of any that tie. The soft weight is G = exp(-d / beta) (Agarwal et al. 2021, Equation 4).
     With no beta, both G and 1 - G are 1: plain InfoNCE. Leading axes are separate problems.
 
+    >>> import math
     >>> z = torch.ones(2, 1)
     >>> round(float(contrastive_loss(z, z[:1], torch.tensor([[0.0], [math.log(2)]]), 1, 1)), 4)
     0.4055

@@ -1,7 +1,6 @@
 """Linear control with distractors."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from ..agents import Adam, send
 from ..envs import Array
+from ..support.learners import Regulation
 
 
 def lqr_cost(A: Tensor, F: Tensor, doublings: int) -> Tensor:
@@ -58,19 +58,17 @@ class Regulator:
         "l1": lambda K, _: K.abs().sum(),
     }
 
-    def __init__(
-        self, distractors: int, method: str, settings: dict[str, Any], rng: Generator
-    ) -> None:
+    def __init__(self, distractors: int, method: str, settings: Regulation, rng: Generator) -> None:
         def orthogonal(rows: int, columns: int) -> Array:
             q, r = np.linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns))))
             return (q * np.sign(r.diagonal())).T if rows < columns else q * np.sign(r.diagonal())
 
-        self.method, self.settings, self.steps, device = method, settings, 0, settings["device"]
+        self.method, self.settings, self.steps, device = method, settings, 0, settings.device
         self.A, signal = send(0.8 * orthogonal(20, 20), device), 0.1 * orthogonal(20, 20)
         views = [np.vstack([signal, orthogonal(distractors, 20)]) for _ in range(12)]
         self.train, self.test = send(np.array(views), device).split([2, 10])
         self.both, self.difference = torch.cat([*self.train], 1), self.train[0] - self.train[1]
-        sizes = (settings["width"], 20 + distractors), (20, settings["width"])
+        sizes = (settings.width, 20 + distractors), (20, settings.width)
         start = [0.001 * orthogonal(*size) for size in sizes]
         if method == "ipo":  # one matrix for each training task; the policy is their mean
             start = [np.zeros((20, 20 + distractors)) for _ in range(2)]
@@ -84,15 +82,15 @@ class Regulator:
         return (first + second) / 2 @ views if self.method == "ipo" else second @ (first @ views)
 
     def learn(self) -> None:
-        done = self.steps / self.settings["steps"]
-        rate = self.settings["rate"] * (1 - self.settings["decay"] * done)
+        done = self.steps / self.settings.steps
+        rate = self.settings.rate * (1 - self.settings.decay * done)
         if self.method == "ipo":  # each task in turn answers the other's matrix
             for optimiser, view in zip(self.optimiser, self.train):
                 optimiser.descend(lqr_cost(self.A, self.feedback(view), 5), rate)
         else:
             loss = lqr_cost(self.A, torch.stack(self.feedback(self.both).chunk(2, 1)), 5).mean()
             if penalty := self.PENALTIES.get(self.method):
-                loss = loss + self.settings["weight"] * penalty(self.weights[0], self.difference)
+                loss = loss + self.settings.weight * penalty(self.weights[0], self.difference)
             self.optimiser[0].descend(loss, rate)
         self.steps += 1
 

@@ -1,19 +1,17 @@
-"""Adapters for real simulators, each of which has a way to leave a stimulus silently unchanged.
+"""Adapters for real simulators, and for users' policies.
 
-    Gyms       any Gymnasium environments, as a batch
-    TableEnv   a table, as a Gymnasium environment
-    varied     a registered environment with one argument or attribute changed
-    finite     a toy-text or MiniGrid environment, as an MDP
-    ...Actions the action sets, as Gymnasium wrappers with a `similarity`
-    lander     LunarLander on level ground, from a chosen start
-    hallway    MiniWorld's Hallway, with a goal of any hue or orientation
-    Jumping    the jumping task, registered as Jumping-v0
-    atari      an Atari game, with the standard preprocessing
-    Scene      a DM Control task, drawn in front of a moving video
-    ppo        Stable-Baselines3's PPO, as a training function like a user's own
+    making, limits   a registered environment with one parameter changed; an end to every episode
+    gyms             any Gymnasium environments, as a batch
+    trials           what random play shows of a task, before any training
+    policies         the one adapter for users' policies
+    outfits          the wrappers and statistics behind which an agent was trained
+    training         the environments that are handed to a user's training, and PPO
+    enumeration      a toy-text or MiniGrid environment, as a table that has been checked
+    tables           gengrad's own tasks, as Gymnasium environments
+    actions          the action sets, as Gymnasium wrappers
+    worlds, arcade, scenes   LunarLander and the Hallway; Atari; DM Control
 
->>> env = varied("CartPole-v1", "length", 2.0)
->>> env.unwrapped.polemass_length
+>>> varied("CartPole-v1", "length", 2.0).unwrapped.polemass_length
 0.2
 """
 
@@ -25,17 +23,16 @@ from .actions import (
     SemiDuplicateActions,
 )
 from .arcade import Lives, atari, emulator_similarity
-from .gyms import Gyms, episodes, for_network, is_image, trace
-from .making import EXTRAS, STEP_LIMIT, Env, make, require, varied
-from .scenes import CONTROL_TASKS, Scene, backdrop, in_front, video, video_folders
-from .tables import Jumping, TableEnv, finite
-from .training import Watched, ppo
+from .enumeration import finite
+from .gyms import Gyms, for_network
+from .making import Env, make, varied
+from .policies import episodes
+from .scenes import CONTROL_TASKS, Scene, backdrop, in_front, video_folders
+from .tables import Jumping, TableEnv
 from .worlds import hallway, lander
 
 __all__ = [
     "CONTROL_TASKS",
-    "EXTRAS",
-    "STEP_LIMIT",
     "DiscreteActions",
     "DuplicateActions",
     "Env",
@@ -47,7 +44,6 @@ __all__ = [
     "Scene",
     "SemiDuplicateActions",
     "TableEnv",
-    "Watched",
     "atari",
     "backdrop",
     "emulator_similarity",
@@ -56,13 +52,8 @@ __all__ = [
     "for_network",
     "hallway",
     "in_front",
-    "is_image",
     "lander",
     "make",
-    "ppo",
-    "require",
-    "trace",
     "varied",
-    "video",
     "video_folders",
 ]

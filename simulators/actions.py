@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from .. import envs
 from ..envs import Array
+from ..support import InputError
 from .making import Env
 
 
@@ -21,7 +22,7 @@ class DiscreteActions(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstruc
         super().__init__(env)
         box = env.action_space
         if not isinstance(box, spaces.Box) or not box.is_bounded() or box.low.size > 4:
-            raise ValueError(
+            raise InputError(
                 f"only a bounded box of up to 4 actions can be made discrete, not {box}"
             )
         grid = np.reshape(list(itertools.product(levels, repeat=box.low.size)), (-1, *box.shape))
@@ -41,7 +42,7 @@ class DuplicateActions(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstru
         gym.utils.RecordConstructorArgs.__init__(self, copies=copies)
         super().__init__(env)
         if not isinstance(env.action_space, spaces.Discrete) or copies < 1:
-            raise ValueError(
+            raise InputError(
                 "an action set needs discrete actions (see DiscreteActions) and 1 copy or more"
             )
         self.first = env.action_space.start
@@ -71,7 +72,7 @@ class SemiDuplicateActions(DiscreteActions):
     def __init__(self, env: Env, h: float, copies: int = 5) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, h=h, copies=copies)
         if env.action_space.shape != (1,):
-            raise ValueError(f"semi-duplicates need one continuous action, not {env.action_space}")
+            raise InputError(f"semi-duplicates need one continuous action, not {env.action_space}")
         actions, strengths = envs.semi_duplicate(h, copies)
         super().__init__(env, strengths[actions.base].tolist())
         self.similarity = actions.similarity

@@ -31,7 +31,8 @@ def atari(game: str, full: bool = False) -> Env:
         full_action_space=full,
         obs_type="ram",
     )
-    env.unwrapped.observation_space = spaces.Box(0, 255, (210, 160), np.uint8)
+    screen = cast(Any, env.unwrapped).ale.getScreenDims()  # not every game's is 210 x 160
+    env.unwrapped.observation_space = spaces.Box(0, 255, screen, np.uint8)
     return wrappers.TimeLimit(_Fire(wrappers.AtariPreprocessing(env, grayscale_newaxis=True)), 4500)
 
 

@@ -1,90 +1,127 @@
-"""Gymnasium environments as a batch."""
+"""Gymnasium environments as a batch, and their observations as a network takes them."""
 
-import hashlib
 import json
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces, wrappers
 from numpy.random import Generator
 
-from ..envs import Array, Batch, Step
-from .making import STEP_LIMIT, Env
+from ..envs import Batch, Step
+from ..support import Array, InputError
+from .making import Env
 
 
-def is_image(space: spaces.Space[Any]) -> bool:
-    shape = space.shape or ()
-    return space.dtype == np.uint8 and len(shape) == 3 and min(shape[:2]) >= 36
+def action_mask(env: Env) -> Array | None:
+    """Return which actions are allowed now, if the task has sb3-contrib's `action_masks`."""
+    if not env.has_wrapper_attr("action_masks"):
+        return None
+    return np.asarray(env.get_wrapper_attr("action_masks")(), bool)
 
 
-def for_network(env: Env) -> Env:
-    """Make the observation an image or a flat vector, and check that the actions are discrete."""
-    if not isinstance(env.action_space, spaces.Discrete):
-        raise ValueError(
-            f"Q-learning needs discrete actions, not {env.action_space}: "
+def random_action(env: Env) -> object:
+    """Draw one of the actions that are allowed."""
+    space = env.action_space
+    mask = action_mask(env) if isinstance(space, spaces.Discrete) else None
+    return space.sample(None if mask is None else mask.astype(np.int8))
+
+
+def image_axis(space: spaces.Space[Any]) -> int | None:
+    """Return the axis of an image's height, which its width follows; None if it is no image.
+
+    >>> [image_axis(spaces.Box(0, 255, s, np.uint8)) for s in [(4, 40, 40), (40, 40), (7, 7, 3)]]
+    [1, 0, None]
+    """
+    if not isinstance(space, spaces.Box) or len(space.shape) < 2:
+        return None
+    sides = np.minimum(space.shape[:-1], space.shape[1:])
+    least = 20 if space.dtype == np.uint8 or len(space.shape) > 2 else 32
+    return int(sides.argmax()) if sides.max() >= least else None
+
+
+def for_network(env: Env, least_side: int = 1) -> Env:
+    """Number the actions from 0, and make the observation a flat vector or an image.
+
+    An image is (height, width, channels), enlarged if a side is below `least_side`.
+    """
+    actions = env.action_space
+    if not isinstance(actions, spaces.Discrete):
+        raise InputError(
+            f"Q-learning needs discrete actions, not {actions}: "
             "give your own training function in a study file"
         )
+    if first := int(actions.start):
+        env = wrappers.TransformAction(env, lambda a: a + first, spaces.Discrete(actions.n))
     space = env.observation_space
-    if isinstance(space, spaces.Dict) and "mission" in space.spaces:  # MiniGrid's text is no input
-        env = wrappers.TransformObservation(env, lambda seen: seen["image"], space["image"])
-        space = env.observation_space
-    if is_image(space) or (isinstance(space, spaces.Box) and len(space.shape) == 1):
+    if isinstance(space, spaces.Dict):
+        keys = [key for key in space if key != "mission"]  # MiniGrid's text is no input
+        if len(keys) == 1 or "mission" in space.spaces:
+            key = "image" if "image" in keys else keys[0]
+            space = space[key]
+            env = wrappers.TransformObservation(env, lambda seen: seen[key], space)
+    if isinstance(space, spaces.Box) and image_axis(space) is not None:
+        return _as_image(env, space, least_side)
+    if isinstance(space, spaces.Box) and len(space.shape) == 1:
         return env
     return wrappers.FlattenObservation(env)
 
 
-def trace(env: Env, steps: int = 600) -> str:
-    """Return a digest of all that fixed random play sees, to tell whether two tasks differ."""
-    seen, rng = hashlib.sha256(), np.random.default_rng(0)
-    env.action_space.seed(0)
-    ended, action = True, env.action_space.sample()
-    for t in range(steps):
-        if ended:
-            seen.update(_bytes(env.reset(seed=t)[0]))
-        action = env.action_space.sample() if rng.random() < 0.3 else action
-        observation, reward, terminated, truncated, _ = env.step(action)
-        seen.update(_bytes(observation) + _bytes([float(reward), terminated, truncated]))
-        ended = terminated or truncated
-    return seen.hexdigest()
+def _as_image(env: Env, space: spaces.Box, least_side: int) -> Env:
+    """Bytes stay bytes. Floats are brought from their bounds to the range of -1 to 1."""
+    axis = image_axis(space) or 0
+    height, width = space.shape[axis : axis + 2]
+    zoom = math.ceil(least_side / min(height, width))
+    is_bytes = space.dtype == np.uint8
+    if is_bytes and axis == 0 and len(space.shape) == 3 and zoom == 1:
+        return env
+    low, high = float(space.low.min()), float(space.high.max())
+    if not 0 < high - low < 1e6:
+        low, high = -1, 1
 
+    def arrange(seen: Array) -> Array:
+        image = np.moveaxis(seen, (axis, axis + 1), (0, 1)).reshape(height, width, -1)
+        if zoom > 1:
+            image = image.repeat(zoom, 0).repeat(zoom, 1)
+        if is_bytes:
+            return image
+        return (2 * (image - low) / (high - low) - 1).astype(np.float32)
 
-def _bytes(value: Any) -> bytes:
-    if isinstance(value, dict | tuple):
-        return b"".join(map(_bytes, value.values() if isinstance(value, dict) else value))
-    return np.asarray(value).tobytes()
-
-
-def episodes(env: Env, policy: Callable[[Any], Any], seeds: Any) -> Array:
-    """Return the return of one episode from each seed."""
-    returns = np.zeros(len(seeds))
-    for i, seed in enumerate(seeds):
-        observation = env.reset(seed=int(seed))[0]
-        for _ in range(100 * STEP_LIMIT):
-            observation, reward, terminated, truncated, _ = env.step(policy(observation))
-            returns[i] += float(reward)
-            if terminated or truncated:
-                break
-        else:
-            raise ValueError(
-                f"an episode passed {100 * STEP_LIMIT:,} steps: add a TimeLimit wrapper"
-            )
-    return returns
+    shape = arrange(np.zeros(space.shape)).shape
+    if is_bytes:
+        return wrappers.TransformObservation(env, arrange, spaces.Box(0, 255, shape, np.uint8))
+    return wrappers.TransformObservation(env, arrange, spaces.Box(-np.inf, np.inf, shape))
 
 
 class Gyms(Batch):
-    """Real environments, rows[agent][copy], each with its own stream of episode seeds."""
+    """Real environments, rows[agent][copy], each with its own stream of episode seeds.
+
+    If `raw`, observations and actions are arrays of objects, which hold them just as they are.
+    """
 
     KEPT = "seeds", "played"
 
-    def __init__(self, rows: Sequence[Sequence[Env]], rng: Generator) -> None:
+    def __init__(
+        self, rows: Sequence[Sequence[Env]], seeds: Generator | Sequence[int], raw: bool = False
+    ) -> None:
         self.envs = [env for row in rows for env in row]
-        self.shape, first = (len(rows), len(rows[0])), self.envs[0]
-        space: Any = first.action_space  # if continuous, `actions` is its number of dimensions
-        self.actions = int(space.n) if isinstance(space, spaces.Discrete) else space.shape[0]
-        self.first_action, self.log = getattr(space, "start", 0), [list[Any]() for _ in self.envs]
-        self.dtype = np.uint8 if is_image(first.observation_space) else np.float32
-        self.seeds = rng.integers(2**31, size=len(self.envs))
+        if len({id(env.unwrapped) for env in self.envs}) < len(self.envs):
+            raise InputError("make_env must build a new environment each time that it is called")
+        self.shape = len(rows), len(rows[0])
+        self.raw = raw
+        actions = self.envs[0].action_space
+        if isinstance(actions, spaces.Discrete):
+            self.actions = int(actions.n)
+        else:
+            self.actions = math.prod(actions.shape or ())  # the dimensions of a continuous action
+        seen = self.envs[0].observation_space
+        self.dtype = np.uint8 if seen.dtype == np.uint8 and image_axis(seen) == 0 else np.float32
+        if isinstance(seeds, Generator):
+            seeds = (seeds.integers(2**31, size=len(self.envs)) + 1).tolist()
+        self.seeds = np.array(seeds) - 1  # of the current episodes, once they have begun
+        self.log: list[list[object]] = [[] for _ in self.envs]
+        self.infos: list[dict[str, Any]] = [{} for _ in self.envs]
         self.observation = self._stack([self._reset(i) for i in range(len(self.envs))])
 
     @property
@@ -96,44 +133,49 @@ class Gyms(Batch):
     def played(self, text: str) -> None:
         self.seeds -= 1
         seen = [self._reset(i) for i in range(len(self.envs))]
-        for i, actions in enumerate(json.loads(text)):
+        self.log = json.loads(text)
+        for i, actions in enumerate(self.log):
             for action in actions:
-                self.log[i].append(action)
-                seen[i], _, *ended, _ = self.envs[i].step(action)
-                if any(ended):  # only a task that ignores its seed ends early
-                    seen[i] = self._reset(i)
-                    break
+                seen[i] = self.envs[i].step(action)[0]
         self.observation = self._stack(seen)
 
-    def _reset(self, i: int) -> Array:
+    def _reset(self, i: int) -> object:
         self.seeds[i] += 1
         self.log[i].clear()
-        return self.envs[i].reset(seed=int(self.seeds[i]))[0]
+        seen, self.infos[i] = self.envs[i].reset(seed=int(self.seeds[i]))
+        return seen
 
-    def _stack(self, observations: Sequence[Array]) -> Array:
+    def _stack(self, observations: Sequence[object]) -> Array:
+        if self.raw:
+            return np.fromiter(observations, object).reshape(self.shape)
         stacked = np.array(observations, self.dtype)
         return stacked.reshape(self.shape + stacked.shape[1:])
 
     def step(self, action: Array, wanted: Array | None = None) -> Step:
+        """Take one action in every copy that is wanted."""
         before = self.observation
-        after = list(before.reshape(-1, *before.shape[2:]))
-        outcome: list[Any] = [(0, 0, 0)] * len(after)
-        actions = (action + self.first_action).reshape(-1, *action.shape[2:]).tolist()
-        for i in range(len(after)) if wanted is None else np.flatnonzero(wanted).tolist():
-            after[i], *outcome[i], _ = self.envs[i].step(actions[i])
+        count = len(self.envs)
+        after = list(before.reshape(count, *before.shape[2:]))
+        actions = action.reshape(count, *action.shape[2:]).tolist()
+        reward = np.zeros(count)
+        terminated = np.zeros(count, bool)
+        truncated = np.zeros(count, bool)
+        for i in range(count) if wanted is None else np.flatnonzero(wanted).tolist():
+            outcome = self.envs[i].step(actions[i])
+            after[i], paid, terminated[i], truncated[i], self.infos[i] = outcome
+            reward[i] = paid if isinstance(paid, float | int) else np.asarray(paid).item()
             self.log[i].append(actions[i])
-        reward, terminated, truncated = np.array(outcome, float).T.reshape(3, *self.shape)
-        step = Step(
-            before, action, reward, self._stack(after), terminated > 0, terminated + truncated > 0
-        )
+        ended = terminated | truncated
+        outcomes = (x.reshape(self.shape) for x in (reward, terminated, ended))
+        step = Step(before, action, next(outcomes), self._stack(after), *outcomes)
         self.observation = step.after
-        if step.ended.any():
+        if ended.any():
             self.observation = step.after.copy()
-            self.observation[step.ended] = list(
-                map(self._reset, np.flatnonzero(step.ended).tolist())
-            )
+            for i in np.flatnonzero(ended).tolist():
+                self.observation[divmod(i, self.shape[1])] = self._reset(i)
         return step
 
     def close(self) -> None:
+        """Close every environment."""
         for env in self.envs:
             env.close()

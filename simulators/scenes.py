@@ -14,7 +14,7 @@ from gymnasium import spaces
 from numpy.random import Generator
 
 from ..envs import Array
-from .making import require
+from ..support import InputError, require
 
 CONTROL_TASKS = {
     "cartpole-swingup": 8, "reacher-easy": 4, "cheetah-run": 4, "ball_in_cup-catch": 4,
@@ -22,13 +22,15 @@ CONTROL_TASKS = {
 }  # fmt: skip
 
 
-def video_folders(root: str) -> tuple[list[Path], list[Path]]:
+def video_folders(root: str | Path) -> tuple[list[Path], list[Path]]:
     """Return the training and test videos under a folder, each a folder of frames.
 
     Training takes the first 2 by name. In DAVIS's layout those are the first of its training list,
     and the test takes its validation list; otherwise the test takes all the others.
     """
     base = Path(root)
+    if not base.is_dir():
+        raise InputError(f"there is no folder {root}")
     inside = [*base.glob("JPEGImages/480p"), *sorted(base.glob("JPEGImages/*")), base][0]
     found = [
         p for p in sorted(inside.iterdir()) if p.is_dir() and p.name[0] != "." and _frame_files(p)
@@ -39,7 +41,7 @@ def video_folders(root: str) -> tuple[list[Path], list[Path]]:
         train = [p for p in found if p.name in names[0]][:2]
         test = [p for p in found if p.name in names[1] and p not in train]
     if len(train) < 2 or not test:
-        raise ValueError(
+        raise InputError(
             f"{root} must hold 3 or more folders of .jpg or .png frames: "
             "2 to train on, and others to test on"
         )
@@ -118,7 +120,7 @@ class Scene(gym.Env[Array, Array]):
                 model.geom_group[model.geom_type == 0] = 5  # planes go to a group that is not drawn
             self.camera = mujoco.Camera(self.env.physics, 84, 84, 0)
         except (ImportError, AttributeError, RuntimeError) as error:
-            raise ValueError(
+            raise InputError(
                 f"dm_control cannot draw ({error}): on Debian or Ubuntu, apt install "
                 "libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri"
             ) from error

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import wrappers
 
 from ..envs import Array, colour
-from .making import Env, _import_miniworld, make
+from .making import Env, import_miniworld, make
 
 
 class _LanderStart(gym.Wrapper[Array, int, Array, int]):
@@ -44,7 +44,7 @@ def lander(offset: float) -> Env:
 
 def hallway(hue: float = 0, orientation: float | None = None) -> Env:
     """Return MiniWorld's Hallway with a box of this hue, or in grey with a large key so turned."""
-    _import_miniworld()
+    import_miniworld()
     from miniworld.entity import Box, MeshEnt
     from miniworld.envs import Hallway
 
