@@ -1,46 +1,39 @@
 """Run a study's jobs, and keep the run folder, which is a run's only channel to the outside.
 
-    Study    what a study must say: its settings, rows, jobs, work and summary
-    Job      some of a study's agents, their checkpoint, and the line on which they report
-    Folder   a run on disk
-    run      do the jobs that a folder lacks, then summarise
+    job            some of a study's agents, their checkpoint, and the line on which they report
+    folder, files  a run on disk; docs/reference.md describes it
+    runner         do the jobs that a folder lacks, then summarise
+    workers        the processes in which all of a study's code runs
+    program        what the user's program set up, carried over to those processes
+    inputs         what they read, so that no edit ever meets an old result
+    fingerprints   digests of the user's objects
+    resources      refuse a run that the machine cannot hold
+    cluster        Dask
 
 A study is a grid of cells, one for each row and seed. Which cells share a job depends on the
 settings alone, and every job runs on one thread, so the numbers never depend on the workers.
-A long job hands a checkpoint back every two minutes and is sent out again with it, so only the
-run itself writes checkpoints, and workers need no shared files.
-docs/reference.md describes the files.
 """
 
-from .files import FORMAT, digest, plain, replacing
-from .fingerprints import fingerprint
-from .folder import LIBRARIES, Folder, Progress, find_runs, state
-from .job import Array, Cell, Data, Job, Outputs, Paused, RunError, Settings, Study, split
-from .resources import check_device, check_disk, fitting_workers
-from .runner import CHECKPOINT_SECONDS, connect, run
+from .files import digest, plain, replacing
+from .folder import Folder, Launch, Progress, find_runs, state
+from .job import Cell, Data, Job, Needs, Outputs, split
+from .runner import CHECKPOINT_SECONDS, Options, run
+from .workers import RunError
 
 __all__ = [
     "CHECKPOINT_SECONDS",
-    "FORMAT",
-    "LIBRARIES",
-    "Array",
     "Cell",
     "Data",
     "Folder",
     "Job",
+    "Launch",
+    "Needs",
+    "Options",
     "Outputs",
-    "Paused",
     "Progress",
     "RunError",
-    "Settings",
-    "Study",
-    "check_device",
-    "check_disk",
-    "connect",
     "digest",
     "find_runs",
-    "fingerprint",
-    "fitting_workers",
     "plain",
     "replacing",
     "run",

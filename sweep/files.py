@@ -5,41 +5,51 @@ import hashlib
 import json
 import math
 import os
+import threading
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
-FORMAT = 1
+from ..support import InputError, Json
+
+FORMAT = 2
 
 
-def plain(value: Any) -> Any:
-    """Return `value` in the types of strict JSON, where NaN and infinity become None.
+def plain(content: Mapping[str, object]) -> Json:
+    """Return `content` in the types of strict JSON, where NaN and infinity become None.
 
     >>> plain({"a": np.array([1.0, np.nan])})
     {'a': [1.0, None]}
     """
+    return {str(key): _plain_value(value) for key, value in content.items()}
+
+
+def _plain_value(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
         if value.dtype.kind != "f" or np.isfinite(value).all():
             return value.tolist()
         value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, Mapping):
+        return plain(value)
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+        return [_plain_value(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
 
 
-def digest(value: Any) -> str:
+def digest(value: object) -> str:
+    """Return a short hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 @contextlib.contextmanager
 def replacing(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
     """Open a file that takes the place of `path` only once it is whole."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    draft = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}.tmp")
     try:
         with draft.open("wb") as file:
             yield file
@@ -54,13 +64,14 @@ def replacing(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
             draft.unlink()
 
 
-def _write(path: Path, content: dict[str, Any], durable: bool = True) -> None:
+def write_json(path: Path, content: Mapping[str, object], durable: bool = True) -> None:
+    """Write a JSON file with a checksum."""
     content = plain(content)
     with replacing(path, durable) as file:
         file.write(json.dumps(content | {"checksum": digest(content)}).encode())
 
 
-def _read(path: Path) -> dict[str, Any] | None:
+def read_json(path: Path) -> Json | None:
     """Return a JSON file's content, or None if it is missing or damaged."""
     try:
         content = json.loads(path.read_bytes())
@@ -68,14 +79,17 @@ def _read(path: Path) -> dict[str, Any] | None:
         return None
     if not isinstance(content, dict):
         return None
-    if isinstance(version := content.get("format"), int) and version > FORMAT:
-        raise ValueError(
+    version = content.get("format")
+    if isinstance(version, int) and version > FORMAT:
+        raise InputError(
             f"{path.parent} has the newer format {version}: upgrade gengrad to read it"
         )
-    return content if content.pop("checksum", None) == digest(content) else None
+    checksum = content.pop("checksum", None)
+    return content if checksum == digest(content) else None
 
 
-def _whole(path: Path) -> bool:
+def is_whole(path: Path) -> bool:
+    """Say whether a job's outputs or checkpoint can be read. Both end with their steps."""
     try:
         with zipfile.ZipFile(path) as archive:
             return archive.testzip() is None and archive.namelist()[-1:] == ["steps.npy"]

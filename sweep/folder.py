@@ -1,29 +1,47 @@
-"""The run folder."""
+"""A run on disk. Reading it never disturbs the run."""
 
 import contextlib
 import fcntl
+import itertools
 import os
 import signal
+import socket
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .files import FORMAT, _read, _whole, _write, digest, plain
-from .job import Array, Data, Settings, Study
+from ..support import Array, InputError, Json
+from .files import FORMAT, digest, is_whole, read_json, write_json
+from .inputs import Inputs, describe, measure
+from .job import Data, Needs
+from .program import AS_IMPORTED, Program
 from .resources import check_disk
 
-LIBRARIES = "gengrad", "numpy", "scipy", "torch", "gymnasium", "minigrid"
+
+class Launch(NamedTuple):
+    """A study that has been checked and packed, so that it can be run without being understood."""
+
+    plan: Json  # its name, kind, settings, rows and jobs, and the libraries' versions
+    asked: Json  # how it was asked for, so that the UI can ask again
+    study: bytes
+    program: Program
+    needs: Needs
+    gpu_memory: float | None
+    checkpoints: bool  # whether a job can stop and go on to the same numbers
+    inputs: Inputs  # what checking it read
 
 
 class Progress(NamedTuple):
+    """How far a run has come."""
+
     state: str  # running, finished, failed or interrupted
     done: float
     seconds_left: float | None
     error: str | None
-    jobs: list[dict[str, Any]]  # what each job last posted
+    jobs: list[Json]  # what each job last posted
 
 
 def find_runs() -> list[Path]:
@@ -41,68 +59,142 @@ def state(path: Path) -> str:
         return "running"
     if (path / "result.json").exists():
         return "finished"
-    return "failed" if (_read(path / "status.json") or {}).get("error") else "interrupted"
+    status = read_json(path / "status.json") or {}
+    return "failed" if status.get("error") else "interrupted"
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold a folder's lock, or refuse if a live run has it."""
+    with (path / "lock").open("a") as lock:
+        for _ in range(20):  # a viewer takes the lock for an instant to see whether it is free
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            time.sleep(0.01)
+        else:
+            raise _in_use(path)
+        yield
+
+
+def _in_use(path: Path) -> InputError:
+    return InputError(f"{path} is in use by a live run: see it with gengrad watch")
 
 
 class Folder:
-    """A run on disk. Reading it never disturbs the run."""
+    """The folder of one run."""
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         if not (self.path / "run.json").is_file():
-            raise ValueError(f"{path} is not a run folder: it has no run.json")
-        if (plan := _read(self.path / "run.json")) is None:
-            raise ValueError(f"{self.path / 'run.json'} is damaged")
+            raise InputError(f"{path} is not a run folder: it has no run.json")
+        plan = read_json(self.path / "run.json")
+        if plan is None:
+            raise InputError(f"{self.path / 'run.json'} is damaged")
         self.plan = plan
 
     @classmethod
-    def prepare(
-        cls, study: Study, settings: Settings, path: str | Path | None, asked: Settings
-    ) -> "Folder":
-        """Make the folder for these settings, or find it as an earlier run left it.
-
-        `asked` says how the run was asked for, so that the UI can ask again.
-        """
-        from importlib.metadata import version
-
-        plan = {"format": FORMAT, "study": study.name, "kind": study.kind, "settings": settings}
-        plan = plain(plan | {"rows": study.rows(settings), "jobs": study.jobs(settings)})
-        versions = {name: version(name) for name in LIBRARIES + study.libraries}
-        path = Path("runs", f"{study.name}-{digest(plan)[:6]}") if path is None else Path(path)
-        if not (path / "run.json").exists():
-            check_disk(study, settings, path)
-            path.mkdir(parents=True, exist_ok=True)
-            if any(not p.match(".*") and p.name != "lock" for p in path.iterdir()):
-                raise ValueError(f"{path} holds other files: name a new or empty folder with --out")
-            with _locked(path):
-                if not (path / "run.json").exists():
-                    _write(path / "run.json", plan | {"versions": versions} | asked)
-        folder = cls(path)
-        old, new = (
-            p["settings"] | {"study": p["study"], "jobs": p["jobs"]} for p in (folder.plan, plan)
-        )
-        if changed := [key for key in {**new, **old} if old.get(key) != new.get(key)]:
-            key = "study" if "study" in changed else changed[0]
-            raise ValueError(
-                f"{path} holds a run with other settings ({key} was {old.get(key)!s:.50}, "
-                f"now {new.get(key)!s:.50}): name another folder with --out"
-            )
+    def prepare(cls, launch: Launch, out: str | Path | None) -> "Folder":
+        """Make the folder for a launch, or find it as an earlier run of the very same left it."""
+        folder = cls._first_that_fits(launch) if out is None else cls._named(launch, Path(out))
         if folder.is_live():
-            raise ValueError(f"{path} is in use by a live run: see it with gengrad watch")
-        for name, was in folder.plan["versions"].items():
-            if versions.get(name) != was and folder.unfinished():
-                raise ValueError(
-                    f"{path} was begun with {name} {was}, not {versions.get(name)}, whose numbers "
-                    "may differ: name another folder with --out"
-                )
+            raise _in_use(folder.path)
         return folder
 
+    @classmethod
+    def _named(cls, launch: Launch, path: Path) -> "Folder":
+        folder = cls._open_or_make(launch, path)
+        if difference := folder.difference(launch):
+            raise InputError(f"{path} {difference}: name another folder with --out")
+        return folder
+
+    @classmethod
+    def _first_that_fits(cls, launch: Launch) -> "Folder":
+        name = f"{launch.plan['study']}-{digest(launch.plan)[:6]}"
+        names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+        folders = (cls._open_or_make(launch, Path("runs", each)) for each in names)
+        folder = next(folders)
+        while difference := folder.difference(launch):
+            if folder.inputs() == launch.inputs:  # any new folder would be just as stale
+                raise InputError(f"{folder.path} {difference} while the run was being set up")
+            folder = next(folders)
+        return folder
+
+    @classmethod
+    def _open_or_make(cls, launch: Launch, path: Path) -> "Folder":
+        if (path / "run.json").exists():
+            return cls(path)
+        check_disk(launch.needs, sum(map(len, launch.plan["jobs"])), path)
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+        except (FileExistsError, NotADirectoryError):
+            raise InputError(f"{path} cannot be a run folder: a file is in the way") from None
+        if any(not entry.match(".*") and entry.name != "lock" for entry in path.iterdir()):
+            raise InputError(f"{path} holds other files: name a new or empty folder with --out")
+        with locked(path):
+            if not (path / "run.json").exists():
+                content = {"format": FORMAT, **launch.plan, **launch.asked, "inputs": launch.inputs}
+                write_json(path / "run.json", content)
+        return cls(path)
+
+    def difference(self, launch: Launch) -> str | None:
+        """Say in what this folder's run differs from a launch, or None if it is the same run."""
+        old, new = self.plan, launch.plan
+        if old["study"] != new["study"]:
+            return f"holds a run of {old['study']}, not of {new['study']}"
+        for name, version in new["versions"].items():
+            was = old["versions"].get(name, version)
+            if was != version:
+                return f"was begun with {name} {was}, not {version}, whose numbers may differ"
+        if setting := _changed_setting(old["settings"], new["settings"]):
+            return f"holds a run with other settings ({setting})"
+        if name := self.changed_input(launch):
+            return f"is stale, since {describe(name)} has changed"
+        if (old["code"], old["jobs"]) != (new["code"], new["jobs"]):
+            return "is stale, since your code, or something that it set up, has changed"
+        return None
+
+    def changed_input(self, launch: Launch) -> str | None:
+        """Return the name of an input that is no longer what this run read."""
+        recorded = self.inputs()
+        modules = launch.program.digests()
+        # A file that has changed explains the most, so the modules' states come last.
+        for name in sorted(recorded, key=lambda name: name.startswith("module:")):
+            now = modules.get(name, AS_IMPORTED) if name.startswith("module:") else measure(name)
+            if now != recorded[name]:
+                return name
+        unrecorded = (name for name in launch.inputs if name not in recorded)
+        return next((name for name in unrecorded if not name.startswith("package:")), None)
+
+    def recorded_jobs(self) -> dict[int, Inputs]:
+        """Return what each job read beyond the plan's inputs, for the jobs that have said."""
+        found = {job: read_json(self.file(job, "inputs")) for job in range(len(self.plan["jobs"]))}
+        return {job: inputs for job, inputs in found.items() if inputs is not None}
+
+    def inputs(self) -> Inputs:
+        """Return all that the run has read."""
+        found = dict(self.plan.get("inputs", {}))
+        for inputs in self.recorded_jobs().values():
+            found |= inputs
+        return found
+
     def file(self, job: int, suffix: str) -> Path:
+        """Return the path of one of a job's files."""
         return self.path / "jobs" / f"{job:04}.{suffix}"
+
+    def has(self, job: int, suffix: str) -> bool:
+        """Say whether a job's outputs or checkpoint are whole, and it is known what they read."""
+        if "inputs" in self.plan and read_json(self.file(job, "inputs")) is None:
+            return False
+        return is_whole(self.file(job, suffix))
 
     def unfinished(self) -> list[int]:
         """List the jobs whose output is missing or damaged."""
-        return [job for job in range(len(self.plan["jobs"])) if not _whole(self.file(job, "npz"))]
+        return [job for job in range(len(self.plan["jobs"])) if not self.has(job, "npz")]
+
+    def is_complete(self) -> bool:
+        """Say whether there is nothing left to do."""
+        return read_json(self.path / "result.json") is not None and not self.unfinished()
 
     def data(self) -> Data:
         """Gather the jobs' outputs, all but the weights, as data[name][row][seed].
@@ -112,62 +204,74 @@ class Folder:
         found: dict[str, list[list[Array]]] = {}
         for job, cells in enumerate(self.plan["jobs"]):
             with np.load(self.file(job, "npz")) as outputs:
-                for name in (name for name in outputs if not name.startswith("weights")):
+                for name in outputs:
+                    if name.startswith("weights"):
+                        continue
                     rows = found.setdefault(name, [[] for _ in self.plan["rows"]])
                     for (row, _), value in zip(cells, outputs[name], strict=True):
                         rows[row].append(value)  # jobs take each row's seeds in order
-        for row in found["curve"] + found["steps"]:
-            row[:] = [curve[: min(map(len, row))] for curve in row]
+        for curves in found["curve"] + found["steps"]:
+            shortest = min(map(len, curves))
+            curves[:] = [curve[:shortest] for curve in curves]
         return {name: [np.array(row) for row in rows] for name, rows in found.items()}
 
-    def result(self) -> dict[str, Any]:
-        if (result := _read(self.path / "result.json")) is not None:
+    def result(self) -> Json:
+        """Return the result, or say why there is none."""
+        path = self.path / "result.json"
+        result = read_json(path)
+        if result is not None:
             return result
-        if (self.path / "result.json").exists():
-            raise ValueError(
-                f"{self.path / 'result.json'} is damaged: run the same command to rebuild it"
-            )
+        if path.exists():
+            raise InputError(f"{path} is damaged: run the same command to rebuild it")
         now = self.progress()
         advice = "wait for it" if now.state == "running" else "run the same command to resume it"
-        raise ValueError(f"{self.path} has no result yet ({now.state} at {now.done:.0%}): {advice}")
-
-    def is_live(self) -> bool:
-        return self.state() == "running"
-
-    def status(self) -> dict[str, Any]:
-        return _read(self.path / "status.json") or {}
+        raise InputError(f"{self.path} has no result yet ({now.state} at {now.done:.0%}): {advice}")
 
     def state(self) -> str:
+        """Return running, finished, failed or interrupted."""
         return state(self.path)
 
+    def is_live(self) -> bool:
+        """Say whether a process is running this run."""
+        return self.state() == "running"
+
+    def status(self) -> Json:
+        """Return what the latest process to run it said of itself."""
+        return read_json(self.path / "status.json") or {}
+
     def progress(self) -> Progress:
-        state, status, jobs = self.state(), self.status(), self.plan["jobs"]
-        posts = [_read(self.file(job, "json")) or {"done": 0} for job in range(len(jobs))]
-        done = np.average([post["done"] for post in posts], weights=list(map(len, jobs)))
-        gained, left = done - status.get("done", 1), None
+        """Return how far the run has come."""
+        state = self.state()
+        status = self.status()
+        jobs = self.plan["jobs"]
+        posts = [read_json(self.file(job, "json")) or {"done": 0} for job in range(len(jobs))]
+        done = float(np.average([post["done"] for post in posts], weights=list(map(len, jobs))))
+        gained = done - status.get("done", 1)
+        seconds_left = None
         if state == "running" and gained > 0:
-            left = (time.time() - status["started"]) * (1 - done) / gained
-        return Progress(
-            state, 1.0 if state == "finished" else done, left, status.get("error"), posts
-        )
+            seconds_left = (time.time() - status["started"]) * (1 - done) / gained
+        if state == "finished":
+            done = 1.0
+        return Progress(state, done, seconds_left, status.get("error"), posts)
 
     def stop(self) -> None:
         """Ask a live run to stop. Its finished jobs are kept."""
-        if self.is_live() and (status := self.status()):
-            if status["host"] != os.uname().nodename:
-                raise ValueError(f"this run is on {status['host']}: stop it there")
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(status["pid"], signal.SIGINT)
+        status = self.status()
+        if not status or not self.is_live():
+            return
+        if status["host"] != socket.gethostname():
+            raise InputError(f"this run is on {status['host']}: stop it there")
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(status["pid"], signal.SIGINT)
 
 
-@contextlib.contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    with (path / "lock").open("a") as lock:
-        for _ in range(20):  # a viewer takes the lock for an instant to see whether it is free
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            time.sleep(0.01)
-        else:
-            raise ValueError(f"{path} is in use by a live run: see it with gengrad watch")
-        yield
+def _changed_setting(old: Json, new: Json) -> str | None:
+    """Describe the first setting that differs, looking inside those that are themselves dicts."""
+    for key in {**new, **old}:
+        was, now = old.get(key), new.get(key)
+        if was == now:
+            continue
+        if isinstance(was, dict) and isinstance(now, dict):
+            return _changed_setting(was, now)
+        return f"{key} was {was!s:.50}, now {now!s:.50}"
+    return None

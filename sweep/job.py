@@ -1,31 +1,48 @@
 """A study's jobs: their cells, generators, checkpoints and progress."""
 
 import io
+import itertools
 import json
 import math
 import sys
 import time
 import zipfile
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Array = NDArray[Any]
-Settings = dict[str, Any]
+from ..support import Array, Json
+from .files import plain
+
 Cell = tuple[int, int]  # (row, seed)
 Outputs = dict[str, Array]  # each with one entry for each of a job's cells
 Data = dict[str, list[Array]]  # the jobs' outputs, as data[name][row][seed]
 
 
-class RunError(RuntimeError):
-    """A run stopped before its end. Its finished jobs are kept."""
+class Needs(NamedTuple):
+    """What a study asks of the machine, in bytes."""
+
+    memory: float = 0  # for the data of one job
+    disk: float = 0  # for what one cell keeps
 
 
 class Paused(Exception):
     """A job has handed back its checkpoint."""
+
+
+def split(rows: Sequence[int], seeds: int, most: int) -> list[list[Cell]]:
+    """Deal cells into an even number of like-sized jobs of at most `most`, early seeds first.
+
+    >>> split([0, 1], seeds=2, most=9)
+    [[(0, 0), (1, 0)], [(0, 1), (1, 1)]]
+    """
+    cells = [(row, seed) for seed in range(seeds) for row in rows]
+    count = min(2 * math.ceil(len(cells) / most / 2), len(cells))
+    edges = [len(cells) * i // count for i in range(count + 1)]
+    return [cells[start:end] for start, end in itertools.pairwise(edges)]
 
 
 def _carry(x: Any, path: str, visit: Callable[[str, Any], Any]) -> Any:
@@ -56,17 +73,18 @@ class Job:
         self,
         cells: Sequence[Cell],
         first_seed: int,
-        post: Callable[[Any], None],
+        post: Callable[[Json], None],
         checkpoint: bytes = b"",
         period: float = math.inf,
     ) -> None:
-        self.checkpoint = checkpoint
-        self.period = period
-        self.due = math.inf
-        self.kept = list[Any]()
         self.rows = np.array([row for row, _ in cells])
         self.seeds = [first_seed + seed for _, seed in cells]
-        self.post, self.posted = post, 0.0
+        self.post = post
+        self.posted = 0.0
+        self.checkpoint = checkpoint
+        self.period = period
+        self.due = math.inf  # the time of the next checkpoint
+        self.kept = list[Any]()
         self.steps: list[int] = []
         self.curve: list[Array] = []
         self.picture: Array | None = None
@@ -84,7 +102,24 @@ class Job:
         """Add a point to each cell's learning curve, and perhaps show its latest full result."""
         self.steps.append(step)
         self.curve.append(np.array(scores, float))
-        self.picture = self.picture if picture is None else picture
+        if picture is not None:
+            self.picture = picture
+
+    def curves(self) -> Outputs:
+        """Return each cell's learning curve, and its steps."""
+        curve = np.reshape(self.curve, (len(self.steps), len(self.rows))).T
+        return {"curve": curve, "steps": np.tile(self.steps, (len(self.rows), 1))}
+
+    def progress(self, done: float) -> Json:
+        """Return what viewers are shown of the job."""
+        curve = np.transpose(self.curve)
+        return plain({"done": done, "steps": self.steps, "curve": curve, "picture": self.picture})
+
+    def tick(self, done: float) -> None:
+        """Say what share of the job is done. This is cheap enough for every step."""
+        if time.monotonic() > self.posted + 0.5:
+            self.posted = time.monotonic()
+            self.post(self.progress(done))
 
     def keep(self, *things: Any) -> None:
         """Name all that the work changes, and set it to the checkpoint if there is one."""
@@ -128,53 +163,3 @@ class Job:
             save("curve", self.curve)
             save("steps", self.steps)
         raise Paused(file.getvalue())
-
-    def tick(self, done: float) -> None:
-        """Say what share of the job is done. This is cheap enough for every step."""
-        if time.monotonic() > self.posted + 0.5 or done == 1:
-            self.posted = time.monotonic()
-            curve = np.transpose(self.curve)
-            self.post({"done": done, "steps": self.steps, "curve": curve, "picture": self.picture})
-
-
-class Study:
-    """One question, as data and five steps. `s` is always the settings."""
-
-    name: str
-    question: str
-    cost: str  # of the laptop preset, on two cores
-    kind: str
-    laptop: Settings  # every setting that the study takes, with its default
-    paper: Settings = {}  # what the source's protocol changes
-    libraries: tuple[str, ...] = ()
-
-    def complete(self, s: Settings) -> None:
-        """Refuse bad settings with a ValueError, and fill in those that follow from others."""
-
-    def rows(self, s: Settings) -> list[str]:
-        raise NotImplementedError
-
-    def jobs(self, s: Settings) -> list[list[Cell]]:
-        return split(range(len(self.rows(s))), s["seeds"], most=1)
-
-    def needs(self, s: Settings) -> tuple[float, float]:
-        """Return the bytes of memory that one job's data takes, and of disk that one cell keeps."""
-        return 0, 0
-
-    def work(self, s: Settings, job: Job) -> Outputs:
-        """Train and test a job's cells. Outputs named weights* are saved but not summarised."""
-        raise NotImplementedError
-
-    def summarise(self, s: Settings, data: Data) -> dict[str, Any]:
-        raise NotImplementedError
-
-
-def split(rows: Sequence[int], seeds: int, most: int) -> list[list[Cell]]:
-    """Deal cells into an even number of like-sized jobs of at most `most`, early seeds first.
-
-    >>> split([0, 1], seeds=2, most=9)
-    [[(0, 0), (1, 0)], [(0, 1), (1, 1)]]
-    """
-    cells = [(row, seed) for seed in range(seeds) for row in rows]
-    count = min(2 * math.ceil(len(cells) / most / 2), len(cells))
-    return [cells[len(cells) * i // count : len(cells) * (i + 1) // count] for i in range(count)]

@@ -3,27 +3,35 @@
 import contextlib
 import os
 import shutil
-import sys
 from pathlib import Path
 
-from .job import Settings, Study
+from loky import cpu_count
+
+from ..support import InputError
+from .job import Needs
+
+PYTHON_BYTES = 4e8  # what Python and torch take in each worker
 
 
-def check_device(device: str) -> None:
+def device_memory(device: str) -> float | None:
+    """Return the bytes of a GPU's own memory, if it has any. Refuse a device that is not there."""
     if device == "cpu":
-        return
+        return None
     import torch
 
-    found = ["cpu", "cpu:0"] + ["cuda"] * torch.cuda.is_available()
-    found += [f"cuda:{i}" for i in range(torch.cuda.device_count())]
-    found += ["mps"] * torch.mps.is_available()
-    if device not in found:
-        raise ValueError(
-            f"there is no device {device} here: torch finds {', '.join(found[:1] + found[2:])}"
-        )
+    found = ["cpu"]
+    if torch.cuda.is_available():
+        found += ["cuda", *(f"cuda:{i}" for i in range(torch.cuda.device_count()))]
+    if torch.mps.is_available():
+        found.append("mps")
+    if device not in [*found, "cpu:0"]:
+        raise InputError(f"there is no device {device} here: torch finds {', '.join(found)}")
+    if device.startswith("cuda"):
+        return float(torch.cuda.mem_get_info(device)[0])
+    return None
 
 
-def _memory() -> float:
+def machine_memory() -> float:
     """Return the machine's bytes of memory, or its container's if that is less."""
     total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     with contextlib.suppress(OSError, ValueError):
@@ -31,30 +39,29 @@ def _memory() -> float:
     return total
 
 
-def fitting_workers(study: Study, settings: Settings, asked: int | None) -> int:
+def fitting_workers(needs: Needs, jobs: int, asked: int | None, gpu_memory: float | None) -> int:
     """Return how many local workers to start, or refuse a run that the memory cannot hold."""
-    from loky import cpu_count
-
-    data, device = study.needs(settings)[0], settings.get("device", "cpu")
-    check_device(device)
-    each, room, where = data + 4e8, _memory(), "this machine"  # torch and Python take 0.4 GB
-    if device.startswith("cuda"):
-        room, where = sys.modules["torch"].cuda.mem_get_info(device)[1], device
-    count = min(asked or max(min(cpu_count(), int(room // each)), 1), len(study.jobs(settings)))
+    room = gpu_memory or machine_memory()
+    each = needs.memory + PYTHON_BYTES
+    most = min(int(cpu_count()), int(room // each))
+    count = min(asked or max(most, 1), jobs)
     if count * each > room:
-        raise ValueError(
-            f"this run needs {count * each / 1e9:.1f} GB of memory with --workers {count}, and "
-            f"{where} has {room / 1e9:.1f} GB: use fewer --workers, or a smaller --learner replay=N"
+        place = "the GPU" if gpu_memory else "this machine"
+        advice = "fewer --workers, or " if count > 1 else ""
+        raise InputError(
+            f"this run needs {count * each / 1e9:,.1f} GB of memory with --workers {count}, and "
+            f"{place} has {room / 1e9:.1f} GB: use {advice}a smaller network, batch or replay"
         )
     return count
 
 
-def check_disk(study: Study, settings: Settings, path: Path) -> None:
+def check_disk(needs: Needs, cells: int, path: Path) -> None:
     """Refuse a new run whose results and first checkpoints would not fit."""
-    (memory, cell), jobs = study.needs(settings), study.jobs(settings)
-    free = shutil.disk_usage(next(p for p in (path, *path.absolute().parents) if p.exists())).free
-    if (need := sum(map(len, jobs)) * cell + min(len(jobs), 2) * memory) > free:
-        raise ValueError(
+    existing = next(place for place in (path, *path.absolute().parents) if place.exists())
+    free = shutil.disk_usage(existing).free
+    need = cells * needs.disk + min(cells, 2) * needs.memory
+    if need > free:
+        raise InputError(
             f"this run may need {need / 1e9:.1f} GB of disk, and {path} has {free / 1e9:.1f} GB "
             "free: name another folder with --out, or use fewer --seeds"
         )

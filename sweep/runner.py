@@ -1,144 +1,274 @@
-"""Do the jobs that a folder lacks."""
+"""Do the jobs that a folder lacks, then summarise.
+
+A long job hands a checkpoint back every two minutes and is sent out again with it. So only the
+run itself writes to its folder, and workers need no shared files.
+"""
 
 import contextlib
+import functools
+import logging
 import math
 import os
+import pickle
+import socket
 import time
 from collections.abc import Callable, Iterator
 from concurrent import futures
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Protocol, TypeVar
 
 import numpy as np
 
-from .files import _read, _whole, _write, plain, replacing
-from .folder import Folder, _locked
-from .job import Job, RunError, Study
-from .resources import fitting_workers
-from .workers import _pack, _work, _Workers
+from ..support import About, Checked, InputError, Json
+from ..support.seeding import seed_globals
+from . import cluster
+from .files import plain, read_json, replacing, write_json
+from .folder import Folder, Launch, locked
+from .inputs import MISSING, Inputs, measure
+from .job import Cell, Data, Job, Outputs, Paused
+from .resources import device_memory, fitting_workers
+from .workers import Answer, Call, Pool, Post, RunError, Tools, ask_a_new_worker, changed_in_mid_run
 
 CHECKPOINT_SECONDS = 120.0
+KEPT = "Finished jobs are kept, and the same command resumes."
+
+Value = TypeVar("Value")
+Outcome = tuple[Outputs, Json] | bytes  # a job's outputs and last progress, or its checkpoint
+Submit = Callable[[Call[Value], int | None], "futures.Future[Answer[Value]]"]
 
 
-def _post(path: Path, progress: dict[str, Any]) -> None:
-    with contextlib.suppress(OSError):  # progress is a courtesy, and never worth a job
-        _write(path, progress, durable=False)
+class Work(Protocol):
+    """What a run asks of its study."""
+
+    def work(self, job: Job) -> Outputs:
+        """Train and test a job's cells."""
+
+    def summarise(self, data: Data) -> Json:
+        """Turn all the jobs' outputs into the result."""
 
 
-def _announce(topic: str, index: int, progress: dict[str, Any]) -> None:
-    from distributed import get_worker
+@dataclass(frozen=True, kw_only=True)
+class Options(Checked):
+    """How a run is carried out. None of this changes its numbers."""
 
-    get_worker().log_event(topic, (index, plain(progress)))
-
-
-@contextlib.contextmanager
-def connect(scheduler: str | None) -> Iterator[futures.Executor | None]:
-    """Yield the executor of the Dask cluster at this address, or None if there is no address."""
-    if scheduler is None:
-        yield None
-        return
-    try:
-        from distributed import Client
-    except ImportError:
-        raise ValueError(
-            "this needs the cluster extra: pip install '.[cluster]' in gengrad's checkout"
-        ) from None
-    try:
-        client = Client(scheduler, timeout=5, set_as_default=False)
-    except OSError:
-        raise ValueError(f"no Dask scheduler answers at {scheduler}") from None
-    with client:
-        yield client.get_executor(pure=False)
+    workers: Annotated[int | None, About("processes (one a core)", low=1)] = None
+    scheduler: Annotated[str | None, About("send the jobs to the Dask cluster at this address")] = (
+        None
+    )
+    checkpoint: Annotated[float, About("seconds between saves of a long job (120)", low=0)] = (
+        CHECKPOINT_SECONDS
+    )
 
 
-def _line(folder: Folder, executor: Any, stack: contextlib.ExitStack) -> Callable[[int], Any]:
-    """Return what gives each job its `post`: through Dask's events, or straight into the folder."""
-    if (client := getattr(executor, "_client", None)) is None or not hasattr(client, "log_event"):
-        return lambda index: partial(_post, folder.file(index, "json").resolve())
-
-    def heard(event: tuple[float, Any]) -> None:
-        if not folder.file(event[1][0], "npz").exists():
-            _post(folder.file(event[1][0], "json"), event[1][1])
-
-    topic = f"gengrad-{os.urandom(8).hex()}"
-    client.subscribe_topic(topic, heard)
-    stack.callback(lambda: client.status != "running" or client.unsubscribe_topic(topic))
-    return lambda index: partial(_announce, topic, index)
+def local_workers(launch: Launch, options: Options) -> int:
+    """Return how many workers this machine would run a launch on, or refuse it."""
+    jobs = len(launch.plan["jobs"])
+    return fitting_workers(launch.needs, jobs, options.workers, launch.gpu_memory)
 
 
 def run(
-    study: Study,
+    launch: Launch,
     folder: Folder,
-    workers: int | None = None,
+    options: Options,
     executor: futures.Executor | None = None,
     waiting: Callable[[], None] = lambda: None,
-    period: float = CHECKPOINT_SECONDS,
-) -> dict[str, Any]:
-    """Do the jobs that `folder` lacks and return the result, calling `waiting` now and then."""
-    plan, settings = folder.plan, folder.plan["settings"]
-    todo = folder.unfinished()
-    if not todo and (result := _read(folder.path / "result.json")):
-        return result
-    with _locked(folder.path), contextlib.ExitStack() as stack:
-        (folder.path / "jobs").mkdir(exist_ok=True)
-        fresh = [job for job in todo if not _whole(folder.file(job, "checkpoint"))]
-        stale = [folder.file(job, suffix) for job in fresh for suffix in ("json", "checkpoint")]
-        for path in *stale, *folder.path.rglob(".*.tmp"), folder.path / "result.json":
-            path.unlink(missing_ok=True)
-        status = {"pid": os.getpid(), "host": os.uname().nodename, "started": time.time()}
-        status["done"] = folder.progress().done
-        _write(folder.path / "status.json", status)
-        if executor is None and todo:
-            workers = min(fitting_workers(study, settings, workers), len(todo))
-            executor = stack.enter_context(_Workers(workers, folder.path.resolve() / "log"))
-        running: dict[futures.Future[Any], int] = {}
-        stack.callback(lambda: [future.cancel() for future in running])
-        error, line, packed = None, _line(folder, executor, stack), _pack(study)
-        while running or (todo and not error):
-            while executor and todo and not error and len(running) < (workers or math.inf):
-                saved = folder.file(index := todo.pop(0), "checkpoint")
-                checkpoint = saved.read_bytes() if saved.exists() else b""
-                job = Job(plan["jobs"][index], settings["seed"], line(index), checkpoint, period)
-                running[executor.submit(_work, packed, settings, job)] = index
-            for future in futures.wait(running, 0.25, futures.FIRST_COMPLETED).done:
-                if failure := _save(folder, index := running.pop(future), future):
-                    error = error or failure
-                    _post(folder.path / "status.json", status | {"error": error})
-                elif isinstance(future.result(), bytes):
-                    todo.insert(0, index)
-            waiting()
-        if error:
-            raise RunError(error)
-        result = {"study": study.name, "kind": study.kind, "settings": settings}
-        _write(folder.path / "result.json", result | study.summarise(settings, folder.data()))
+    remarks: Json | None = None,
+) -> Json:
+    """Do the jobs that `folder` lacks and return the result, calling `waiting` now and then.
+
+    The `remarks` go into the run's status, for whoever resumes it.
+    """
+    if folder.is_complete():
+        logging.getLogger("gengrad").warning(
+            "Reused the finished run in %r: nothing that it used has changed.", str(folder.path)
+        )
+        return folder.result()
+    with locked(folder.path):
+        attempt = _Attempt(launch, folder, options, remarks or {})
+        try:
+            with _submitter(attempt, executor) as (submit, most):
+                attempt.do_jobs(submit, most, waiting)
+                attempt.summarise(submit)
+        except (RunError, InputError) as error:
+            _post(folder.path / "status.json", attempt.status | {"error": str(error)})
+            raise
     return folder.result()
 
 
-def _save(folder: Folder, index: int, future: futures.Future[Any]) -> str | None:
-    """Write a job's outputs or checkpoint, or return what went wrong."""
-    kept = "Finished jobs are kept, and the same command resumes."
-    try:
-        outcome = future.result()
-    except futures.BrokenExecutor:
-        return f"A worker died in job {index}: it crashed, was killed or ran out of memory. {kept}"
-    except Exception as error:
-        return f"Job {index} could not be run: {error}. {kept}"
-    if isinstance(outcome, str):
-        return f"{outcome}Job {index} failed. {kept}"
-    try:
+class _Attempt:
+    """One process's try at finishing a run."""
+
+    def __init__(self, launch: Launch, folder: Folder, options: Options, remarks: Json) -> None:
+        self.launch = launch
+        self.folder = folder
+        self.options = options
+        self.inputs = folder.inputs()
+        self.todo = folder.unfinished()
+        (folder.path / "jobs").mkdir(exist_ok=True)
+        for draft in folder.path.rglob(".*.tmp"):
+            draft.unlink(missing_ok=True)
+        for job in self.todo:
+            if not folder.has(job, "checkpoint"):
+                folder.file(job, "checkpoint").unlink(missing_ok=True)
+                folder.file(job, "json").unlink(missing_ok=True)
+        defaults = Options().as_dict()
+        self.status: Json = {
+            "pid": os.getpid(),
+            "host": socket.gethostname(),
+            "started": time.time(),
+            "done": folder.progress().done,
+            "options": {name: x for name, x in options.as_dict().items() if x != defaults[name]},
+            **remarks,
+        }
+        write_json(folder.path / "status.json", self.status)
+
+    def call(self, function: Callable[[Tools], Value]) -> Call[Value]:
+        return Call(function, self.launch.program, self.status["started"], dict(self.inputs))
+
+    def job_call(self, job: int) -> Call[Outcome]:
+        plan = self.launch.plan
+        saved = self.folder.file(job, "checkpoint")
+        work = functools.partial(
+            _work,
+            self.launch.study,
+            plan["settings"],
+            plan["jobs"][job],
+            saved.read_bytes() if saved.exists() else b"",
+            self.options.checkpoint if self.launch.checkpoints else math.inf,
+        )
+        return self.call(work)
+
+    def do_jobs(self, submit: Submit[Outcome], most: float, waiting: Callable[[], None]) -> None:
+        """Run up to `most` jobs at a time. After a failure, let those under way finish."""
+        running: dict[futures.Future[Answer[Outcome]], int] = {}
+        failures: list[Exception] = []
+        try:
+            while running or (self.todo and not failures):
+                while self.todo and not failures and len(running) < most:
+                    job = self.todo.pop(0)
+                    running[submit(self.job_call(job), job)] = job
+                for future in futures.wait(running, 0.25, futures.FIRST_COMPLETED).done:
+                    if failure := self.settle(running.pop(future), future):
+                        failures.append(failure)
+                        error = {"error": str(failures[0])}
+                        _post(self.folder.path / "status.json", self.status | error)
+                waiting()
+        finally:
+            for future in running:
+                future.cancel()
+        if failures:
+            raise failures[0]
+
+    def settle(self, job: int, future: futures.Future[Answer[Outcome]]) -> Exception | None:
+        """Keep what a job gave, or return what went wrong."""
+        try:
+            answer = future.result()
+        except InputError as error:
+            return error
+        except RunError as error:
+            pause = "" if str(error).endswith("\n") else " "
+            return RunError(f"{error}{pause}Job {job} failed. {KEPT}")
+        except Exception as error:  # the executor's own
+            return RunError(f"Job {job} could not be run: {error!r}. {KEPT}")
+        try:
+            self.record_inputs(job, answer.inputs)
+            self.save(job, answer.value)
+        except RunError as error:
+            return error
+        except OSError as error:
+            return RunError(f"Cannot write {error.filename}: {error.strerror}. {KEPT}")
+        return None
+
+    def agree(self, inputs: Inputs) -> Inputs:
+        """Add what a worker read to the run's inputs, and refuse a second version of any."""
+        found = {}
+        for name, digest in inputs.items():
+            if name.startswith("file:") and measure(name) == MISSING and name not in self.inputs:
+                digest = MISSING  # a file of a cluster's node, which cannot be followed from here
+            found[name] = digest or self.inputs.get(name) or measure(name)
+            known = self.inputs.setdefault(name, found[name])
+            if MISSING not in (known, found[name]) and known != found[name]:
+                raise changed_in_mid_run(name)
+        return {name: self.inputs[name] for name in found}
+
+    def record_inputs(self, job: int, inputs: Inputs) -> None:
+        path = self.folder.file(job, "inputs")
+        earlier = read_json(path) or {}
+        planned = self.folder.plan["inputs"]
+        added = {name: x for name, x in self.agree(inputs).items() if name not in planned}
+        write_json(path, earlier | added)
+
+    def save(self, job: int, outcome: Outcome) -> None:
         if isinstance(outcome, bytes):
-            with replacing(folder.file(index, "checkpoint")) as file:
+            with replacing(self.folder.file(job, "checkpoint")) as file:
                 file.write(outcome)
-            return None
-        outputs, job = outcome
-        outputs["curve"] = np.reshape(job.curve, (len(job.steps), len(job.rows))).T
-        outputs["steps"] = np.tile(job.steps, (len(job.rows), 1))
-        with replacing(folder.file(index, "npz")) as file:
-            np.savez(file, allow_pickle=False, **outputs)
-        job.post = partial(_post, folder.file(index, "json"))
-        job.tick(1)
-        folder.file(index, "checkpoint").unlink(missing_ok=True)
-    except OSError as error:
-        return f"Cannot write {error.filename}: {error.strerror}. {kept}"
-    return None
+            self.todo.insert(0, job)
+            return
+        outputs, progress = outcome
+        with replacing(self.folder.file(job, "npz")) as file:
+            np.savez(file, **outputs)  # type: ignore[arg-type]
+        _post(self.folder.file(job, "json"), progress)
+        self.folder.file(job, "checkpoint").unlink(missing_ok=True)
+
+    def summarise(self, submit: Submit[Json]) -> None:
+        summarise = functools.partial(_summarise, self.launch.study, self.folder.data())
+        answer = submit(self.call(summarise), None).result()
+        self.agree(answer.inputs)
+        heading = {key: self.launch.plan[key] for key in ("study", "kind", "settings")}
+        write_json(self.folder.path / "result.json", heading | answer.value)
+
+
+@contextlib.contextmanager
+def _submitter(
+    attempt: _Attempt, executor: futures.Executor | None
+) -> Iterator[tuple[Submit[Any], float]]:
+    """Yield a function that sends out a call for a job, and how many to send at a time."""
+    folder, options = attempt.folder, attempt.options
+
+    def post_to_folder(job: int) -> Post:
+        return functools.partial(_post, folder.file(job, "json").resolve())
+
+    def hear(job: int, progress: Json) -> None:
+        if not folder.file(job, "npz").exists():  # an event may come after the job's end
+            post_to_folder(job)(progress)
+
+    with contextlib.ExitStack() as stack:
+        ask: Callable[[Call[Any], Post], Answer[Any]] = ask_a_new_worker
+        post_for: Callable[[int], Post] = post_to_folder
+        most = options.workers or math.inf
+        if executor is None and options.scheduler:
+            executor = stack.enter_context(cluster.connect(options.scheduler))
+        if executor is None:
+            most = local_workers(attempt.launch, options)
+            executor = stack.enter_context(futures.ThreadPoolExecutor(most))
+            log = stack.enter_context((folder.path / "log").open("ab"))
+            ask = stack.enter_context(contextlib.closing(Pool(log))).ask
+        elif cluster.is_dask(executor):
+            post_for = stack.enter_context(cluster.relay(executor, hear))
+        yield (lambda call, job: executor.submit(ask, call, post_for(job or 0))), most
+
+
+def _post(path: Path, progress: Json) -> None:
+    with contextlib.suppress(OSError):  # progress is a courtesy, and never worth a job
+        write_json(path, progress, durable=False)
+
+
+def _work(
+    study: bytes, settings: Json, cells: list[Cell], checkpoint: bytes, period: float, tools: Tools
+) -> Outcome:
+    """Do one job, in a worker."""
+    device_memory(settings.get("device", "cpu"))
+    work: Work = pickle.loads(study)
+    job = Job(cells, settings["seed"], tools.post, checkpoint, period)
+    seed_globals(int(job.rng(999).integers(2**31)))
+    try:
+        outputs = work.work(job)
+    except Paused as pause:
+        return bytes(pause.args[0])
+    return outputs | job.curves(), job.progress(1.0)
+
+
+def _summarise(study: bytes, data: Data, tools: Tools) -> Json:
+    work: Work = pickle.loads(study)
+    return plain(work.summarise(data))

@@ -1,119 +1,218 @@
-"""The processes that do the jobs."""
+"""The processes in which all of a study's code runs.
+
+A worker is a fresh Python behind a pipe of its own. The usual process pools share one pipe, and
+wait for ever on it if a worker is killed in the middle of an answer. A worker ends as soon as its
+pipe closes, and so never outlives its run.
+"""
 
 import contextlib
-import io
-import marshal
+import json
 import os
 import pickle
 import queue
 import signal
+import subprocess
+import sys
 import threading
-import time
 import traceback
-import types
 from collections.abc import Callable
-from concurrent import futures
-from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import IO, Generic, NamedTuple, TypeVar
 
-from .job import Job, Outputs, Paused, Settings, Study
-from .resources import check_device
+from threadpoolctl import threadpool_limits
+
+from ..support import InputError, Json
+from . import program
+from .inputs import Inputs, Recorder, describe
+
+Value = TypeVar("Value")
+Post = Callable[[Json], None]
+
+ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "VECLIB_MAXIMUM_THREADS": "1",
+    "PYTHONHASHSEED": "0",  # so that sets of text have one order
+    "PYTHONUNBUFFERED": "1",
+    # glibc would hand each large array back to the system, and fault it in at the next step.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+}
 
 
-def _serve(pipe: Any, parent: int, log: Path) -> None:
-    """Be a worker: answer calls, print to the log, and end if the run is killed."""
+class RunError(RuntimeError):
+    """A run stopped before its end. Its finished jobs are kept."""
+
+
+class Tools(NamedTuple):
+    """What a function that runs in a worker is given."""
+
+    post: Post  # sends progress to the run
+    recorder: Recorder
+
+
+class Call(NamedTuple, Generic[Value]):
+    """A function to run in a worker, amid the user's program."""
+
+    function: Callable[[Tools], Value]
+    program: program.Program
+    started: float  # when the run began: a file written later is its product, not its input
+    known: Inputs
+    is_first: bool = False  # whether this call sets a run up
+
+
+class Answer(NamedTuple, Generic[Value]):
+    """What a call gave, and what the worker has read."""
+
+    value: Value
+    inputs: Inputs
+    reusable: bool
+
+
+def python_running(module: str, function: str) -> list[str]:
+    """Return the command for a new Python that finds modules as this one does, and calls one."""
+    code = (
+        "import json, sys; sys.path[:] = json.loads(sys.argv.pop()); "
+        f"from {module} import {function}; {function}()"
+    )
+    return [sys.executable, "-P", "-c", code, json.dumps(list(map(str, sys.path)))]
+
+
+class Worker:
+    """A worker, seen from outside. Whatever it prints goes to `log`."""
+
+    def __init__(self, log: IO[bytes] | None) -> None:
+        self.process = subprocess.Popen(
+            python_running(__name__, "serve"),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            env=os.environ | ENVIRONMENT,
+        )
+
+    def ask(self, call: Call[Value], post: Post = lambda progress: None) -> Answer[Value]:
+        """Have a call done, passing its progress on to `post`."""
+        calls, answers = self.process.stdin, self.process.stdout
+        assert calls is not None and answers is not None
+        try:
+            pickle.dump(call, calls)
+            calls.flush()
+            while isinstance(message := pickle.load(answers), dict):
+                post(message)
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            raise RunError("A worker died: it crashed, was killed or ran out of memory.") from None
+        if isinstance(message, Exception):
+            raise message
+        return Answer(*message)
+
+    def close(self) -> None:
+        """End the process at once."""
+        self.process.kill()
+        self.process.wait()
+        for pipe in self.process.stdin, self.process.stdout:
+            with contextlib.suppress(OSError):
+                if pipe is not None:
+                    pipe.close()
+
+
+class Pool:
+    """Workers that threads can share. One is started whenever none is idle."""
+
+    def __init__(self, log: IO[bytes] | None) -> None:
+        self.log = log
+        self.idle: list[Worker] = []
+        self.all: list[Worker] = []
+        self.is_closed = False
+        self.lock = threading.Lock()
+
+    def ask(self, call: Call[Value], post: Post = lambda progress: None) -> Answer[Value]:
+        """Have a call done. A worker in which it changed the user's modules is not used again."""
+        with self.lock:
+            if self.is_closed:
+                raise RunError("The run has been stopped.")
+            if not self.idle:
+                self.all.append(Worker(self.log))
+                self.idle.append(self.all[-1])
+            worker = self.idle.pop()
+        answer = worker.ask(call, post)
+        if answer.reusable:
+            self.idle.append(worker)
+        else:
+            worker.close()
+        return answer
+
+    def close(self) -> None:
+        """End every worker."""
+        with self.lock:
+            self.is_closed = True
+        for worker in self.all:
+            worker.close()
+
+
+def ask_a_new_worker(call: Call[Value], post: Post) -> Answer[Value]:
+    """Do a call for someone else's executor, whose threads may share generators and old modules."""
+    with contextlib.closing(Worker(log=None)) as worker:
+        return worker.ask(call, post)
+
+
+def serve() -> None:
+    """Be a worker: answer the calls that come on standard input."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    with log.open("ab") as file:
-        os.dup2(file.fileno(), 1)
-        os.dup2(file.fileno(), 2)
+    incoming = os.fdopen(os.dup(0), "rb")
+    outgoing = os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    calls = queue.SimpleQueue[Call[object]]()
+    threading.Thread(target=_receive, args=(incoming, calls), daemon=True).start()
+    pid = os.getpid()
+    lock = threading.Lock()
 
-    def follow_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+    def send(message: object) -> None:
+        if os.getpid() == pid:  # the user's code may fork
+            with lock:
+                outgoing.write(pickle.dumps(message))
+                outgoing.flush()
+
+    call = calls.get()
+    with contextlib.suppress(OSError):
+        os.chdir(call.program.folder)
+    recorder = Recorder(call.started, call.known)
+    recorder.listen()
+    while True:
+        recorder.known = call.known
+        send(_answer(call, Tools(send, recorder)))
+        call = calls.get()
+
+
+def _receive(incoming: IO[bytes], calls: queue.SimpleQueue[Call[object]]) -> None:
+    try:
+        while True:
+            calls.put(pickle.load(incoming))
+    except (EOFError, pickle.UnpicklingError):
+        pass
+    except Exception:
+        traceback.print_exc()
+    finally:
         os._exit(1)
 
-    threading.Thread(target=follow_parent, daemon=True).start()
-    with contextlib.suppress(EOFError, ConnectionError):
-        while True:
-            pipe.send(pipe.recv()())
 
-
-def _pack(study: Study) -> bytes:
-    """Pickle a study for the workers, with any lambdas and classes of the user's by value."""
-    import cloudpickle
-
-    class Packer(cloudpickle.Pickler):
-        def reducer_override(self, x: Any) -> Any:
-            if isinstance(x, types.CodeType):  # cloudpickle drops the file that tracebacks name
-                return marshal.loads, (marshal.dumps(x),)
-            return super().reducer_override(x)
-
-    file = io.BytesIO()
+def _answer(call: Call[Value], tools: Tools) -> Answer[Value] | Exception:
     try:
-        Packer(file).dump(study)
-    except (TypeError, pickle.PicklingError) as error:
-        raise ValueError(f"your code cannot be sent to the workers: {error}") from error
-    return file.getvalue()
-
-
-def _work(study: bytes, settings: Settings, job: Job) -> tuple[Outputs, Job] | bytes | str:
-    """Do one job, in a worker. Return its outputs and final progress, a checkpoint or an error."""
-    try:
-        import torch
-        from threadpoolctl import threadpool_limits
-
-        check_device(settings.get("device", "cpu"))
-        torch.set_num_threads(1)
-        torch.set_flush_denormal(True)  # Adam's moments for dead units decay into slow denormals
+        program.restore(call.program, eagerly=call.is_first)
         with threadpool_limits(1):
-            return pickle.loads(study).work(settings, job), job
-    except Paused as pause:
-        return pause.args[0]
+            value = call.function(tools)
+        inputs = tools.recorder.collect() | program.used_modules()
+    except InputError as error:
+        return InputError(str(error))
     except FloatingPointError as error:
-        return f"{error}. "
+        return RunError(f"{error}.")
     except (Exception, SystemExit):
-        return traceback.format_exc()
-    finally:
-        job.kept = []
+        return RunError(traceback.format_exc())
+    if tools.recorder.changed:
+        return changed_in_mid_run(tools.recorder.changed[0])
+    return Answer(value, inputs, program.is_as_restored())
 
 
-class _Workers(futures.ThreadPoolExecutor):
-    """Local processes, each behind a pipe of its own. The usual process pools share one pipe, and
-    wait for ever on it if a worker is killed in the middle of an answer."""
-
-    def __init__(self, count: int, log: Path) -> None:
-        from loky.backend import get_context  # unlike multiprocessing, it never reruns a script
-
-        super().__init__(count)
-        context, self.idle, self.processes = get_context("loky"), queue.SimpleQueue[Any](), []
-        env = {f"{name}_THREADS": "1" for name in ("OMP_NUM", "OPENBLAS_NUM", "VECLIB_MAXIMUM")}
-        # glibc would hand each large array back to the system, and fault it in at the next step.
-        env |= {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
-        for _ in range(count):
-            ours, theirs = context.Pipe()
-            process = context.Process(target=_serve, args=(theirs, os.getpid(), log), env=env)
-            process.start()
-            theirs.close()
-            self.idle.put(ours)
-            self.processes.append(process)
-
-    def submit(self, function: Any, /, *args: Any, **options: Any) -> futures.Future[Any]:
-        return super().submit(self.ask, partial(function, *args, **options))
-
-    def ask(self, call: Callable[[], Any]) -> Any:
-        pipe = self.idle.get()
-        try:
-            pipe.send(call)
-            return pipe.recv()
-        except (EOFError, OSError):
-            raise futures.BrokenExecutor from None
-        finally:
-            self.idle.put(pipe)
-
-    def __exit__(self, *error: Any) -> None:
-        for process in self.processes:
-            if process.is_alive():
-                os.kill(process.pid, signal.SIGKILL)
-            process.join()
-        self.shutdown()
+def changed_in_mid_run(name: str) -> RunError:
+    """Return the error for an input that a run saw in two versions."""
+    return RunError(f"{describe(name)} changed during the run, whose results would be mixed.")

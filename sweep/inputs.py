@@ -1,0 +1,249 @@
+"""What a run reads, so that an edit to any of it gives a new run.
+
+A worker records what it really opens, rather than predicting it. Each input has a name and a
+digest, and a folder is stale once any of its inputs has another digest.
+
+    file:PATH        a module or a data file, by its content; within the current folder, relative
+    listing:PATH     the names of the files in a folder
+    package:PATH     an installed package, by the sizes and dates of its files
+    variable:NAME    an environment variable that the user's code names
+    module:NAME      the attributes that the user's program left in a module: see `program`
+    gengrad:         gengrad's own source
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import sys
+import sysconfig
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from .files import digest
+
+Inputs = dict[str, str]
+
+ROOT = Path(__file__).parent.parent
+CORE = "gengrad", "__init__", "agents", "envs", "metrics", "tui"
+SITES = "site-packages", "dist-packages"
+BY_VERSION = "gengrad", "numpy", "scipy", "torch"  # a run's plan holds their versions
+SYSTEM = "/dev/", "/etc/", "/proc/", "/sys/", "/usr/share/", "/usr/lib/", "/var/cache/"
+# Such files are heard when they are read. A mere mention of one is more likely of an output.
+OPENED_BY_PYTHON = ".py", ".csv", ".json", ".txt", ".log", ".svg", ".pdf"
+MISSING = "missing"
+
+
+def is_own(file: str) -> bool:
+    """Say whether a file is the user's own, and not part of Python or of an installed package."""
+    if any(site in file for site in SITES):
+        return False
+    return not file.startswith(_system_folders()) and not is_gengrads(file)
+
+
+def is_gengrads(file: str) -> bool:
+    """Say whether a file is part of gengrad's source."""
+    return file in _gengrad_files()
+
+
+@functools.cache
+def _system_folders() -> tuple[str, ...]:
+    library = sysconfig.get_path("stdlib")
+    archive = os.path.join(os.path.dirname(library), "python3")  # python311.zip
+    caches = [os.path.expanduser(f"~/{name}/matplotlib") for name in (".cache", ".config")]
+    return (*SYSTEM, library, archive, *caches)
+
+
+@functools.cache
+def _gengrad_files() -> frozenset[str]:
+    files = [ROOT / f"{name}.py" for name in CORE]
+    for marker in ROOT.glob("*/__init__.py"):
+        files.extend(marker.parent.glob("*.py"))
+    return frozenset(str(file) for file in files if file.exists())
+
+
+def measure(name: str) -> str:
+    """Return the digest that an input has now."""
+    kind, _, place = name.partition(":")
+    try:
+        if kind == "file":
+            status = os.stat(place)
+            return _file_digest(os.path.abspath(place), status.st_size, status.st_ctime_ns)
+        if kind == "listing":
+            return digest(sorted(entry.name for entry in os.scandir(place) if entry.is_file()))
+        if kind == "package":
+            return _package_digest(place)
+    except OSError:
+        return MISSING
+    if kind == "variable":
+        return digest(os.environ.get(place))
+    return digest([measure(f"file:{file}") for file in sorted(_gengrad_files())])
+
+
+def _file_digest(path: str, size: int, changed: int) -> str:
+    # A clock's tick can hide a second change, so a file that has just changed is always read.
+    if time.time_ns() - changed < 2e9:
+        return _hash.__wrapped__(path, size, changed)
+    return _hash(path, size, changed)
+
+
+@functools.lru_cache(maxsize=100_000)
+def _hash(path: str, size: int, changed: int) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def _package_digest(place: str) -> str:
+    files = [place] if os.path.isfile(place) else []
+    for folder, subfolders, names in os.walk(place):
+        subfolders[:] = [name for name in subfolders if name != "__pycache__"]
+        files.extend(os.path.join(folder, name) for name in names)
+    if not files:
+        return MISSING
+    statuses = map(os.stat, sorted(files))
+    return digest([(status.st_size, status.st_mtime_ns) for status in statuses])
+
+
+def describe(name: str) -> str:
+    """Name an input in a message.
+
+    >>> describe("file:tasks.py"), describe("module:tasks")
+    ('tasks.py', 'what your program set in the module tasks')
+    """
+    kind, _, place = name.partition(":")
+    phrases = {
+        "file": place,
+        "listing": f"the list of files in {place}",
+        "package": f"the installed package {os.path.basename(place)}",
+        "variable": f"the environment variable {place}",
+        "module": f"what your program set in the module {place}",
+    }
+    return phrases.get(kind, "gengrad's own source")
+
+
+def files_among(inputs: Iterable[str]) -> list[Path]:
+    """List the inputs that are files."""
+    return [Path(name.removeprefix("file:")) for name in inputs if name.startswith("file:")]
+
+
+class Recorder:
+    """Listens in a worker for all that is read. A file that the run itself wrote is no input."""
+
+    def __init__(self, started: float, known: Mapping[str, str]) -> None:
+        self.started = started
+        self.home = os.getcwd() + os.sep
+        self.known = known  # the inputs that the run was already known to have
+        self.inputs: Inputs = {"gengrad:": measure("gengrad:")}
+        self.changed: list[str] = []  # the inputs that were read twice, and differed
+        self.written: set[str] = set()
+        self.named: set[str] = set()  # paths that were only looked at, or only mentioned
+        self.busy = threading.local()
+
+    def listen(self) -> None:
+        """Start recording, for the rest of the process's life."""
+        sys.addaudithook(self.hear)
+        os.stat = self.watching(os.stat)
+
+    def watching(self, stat: Callable[..., os.stat_result]) -> Callable[..., os.stat_result]:
+        """Native code opens files unheard, but its Python wrapper checks that they exist."""
+
+        @functools.wraps(stat)
+        def watched(path: object, **options: object) -> os.stat_result:
+            if isinstance(path, str | os.PathLike) and not getattr(self.busy, "now", False):
+                self.named.add(os.path.abspath(os.fsdecode(path)))
+            return stat(path, **options)
+
+        for abilities in os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks:
+            if stat in abilities:
+                abilities.add(watched)
+        return watched
+
+    def hear(self, event: str, details: tuple[object, ...]) -> None:
+        """Take one of Python's audit events."""
+        if event not in ("open", "os.listdir", "os.scandir", "os.rename", "sqlite3.connect"):
+            return
+        place = details[1] if event == "os.rename" else details[0]
+        if getattr(self.busy, "now", False) or not isinstance(place, str | bytes | os.PathLike):
+            return
+        path = os.path.abspath(os.fsdecode(place))
+        flags = details[2] if event == "open" else 0
+        writes = isinstance(flags, int) and flags & (os.O_WRONLY | os.O_CREAT)
+        self.busy.now = True
+        try:
+            if writes or event == "os.rename":
+                self.written.add(path)
+            elif event in ("open", "sqlite3.connect"):
+                self.note_file(path)
+            else:
+                self.note_listing(path)
+        finally:
+            self.busy.now = False
+
+    def note_file(self, path: str) -> None:
+        """Record a file as it is now."""
+        if path in self.written or "__pycache__" in path or not is_own(path):
+            return
+        if os.path.exists(path) and not os.path.isfile(path):
+            return
+        name = f"file:{path.removeprefix(self.home)}"
+        is_old_input = name in self.inputs or name in self.known or path.endswith(".py")
+        if not is_old_input and self.is_new(path):
+            return
+        now = measure(name)
+        if self.inputs.setdefault(name, now) not in (now, MISSING):
+            self.changed.append(name)
+
+    def note_listing(self, path: str) -> None:
+        """Record a folder's files, unless it is one that Python searches for modules."""
+        searched = [os.path.abspath(entry) for entry in sys.path]
+        if path + os.sep == self.home or path in searched or path.startswith(str(ROOT)):
+            return
+        is_package = os.path.exists(os.path.join(path, "__init__.py"))
+        if is_own(path + os.sep) and os.path.isdir(path) and not (is_package or self.is_new(path)):
+            name = f"listing:{path.removeprefix(self.home)}"
+            self.inputs.setdefault(name, measure(name))
+
+    def is_new(self, path: str) -> bool:
+        """Say whether a file has been written since the run began."""
+        with contextlib.suppress(OSError, ValueError):
+            return self.started < os.path.getmtime(path) < time.time() + 1
+        return False
+
+    def mention(self, texts: Iterable[str]) -> None:
+        """Take the texts in the user's code, any of which may name a file or a variable."""
+        for text in texts:
+            if "\0" not in text and not text.endswith(OPENED_BY_PYTHON):
+                self.named.add(os.path.abspath(text))
+            if text.isupper() and text.isidentifier() and text in os.environ:
+                self.inputs[f"variable:{text}"] = measure(f"variable:{text}")
+
+    def collect(self) -> Inputs:
+        """Return all the inputs so far. The packages' digests are left for the run to fill in."""
+        self.busy.now = True
+        try:
+            for path in list(self.named):
+                is_seen = f"file:{path.removeprefix(self.home)}" in self.inputs
+                if not is_seen and os.path.isfile(path) and not self.is_new(path):
+                    self.note_file(path)
+            self.named.clear()
+            for module in list(sys.modules.values()):
+                self.note_module(module)
+        finally:
+            self.busy.now = False
+        made = {f"file:{path.removeprefix(self.home)}" for path in self.written}
+        return {name: found for name, found in self.inputs.items() if name not in made}
+
+    def note_module(self, module: object) -> None:
+        """Record an installed module's package, or a compiled module of the user's."""
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if not isinstance(file, str):
+            return
+        for site in SITES:
+            folder, found, inside = file.partition(site + os.sep)
+            package = inside.split(os.sep)[0]
+            if found and package not in BY_VERSION:
+                self.inputs.setdefault(f"package:{folder}{found}{package}", "")
+        if not file.endswith(".py") and os.path.isabs(file):
+            self.note_file(file)
