@@ -5,13 +5,12 @@ the UI and the SSH connection. To be light over SSH, a screen is a list of lines
 lines that changed are sent, within a budget of bytes a second.
 """
 
+import contextlib
 import shlex
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from subprocess import DEVNULL
 from typing import Any, ClassVar
 
 from rich.text import Text
@@ -24,8 +23,10 @@ from textual.strip import Strip
 from textual.widget import Widget
 from textual.widgets import Input
 
-from . import plots, studies, sweep
-from .sweep import Folder
+from . import plots, sweep
+from .studies import STUDIES, Study, command, console, reports
+from .support import InputError, fields_of
+from .sweep import Folder, RunError
 
 __all__ = ["Gengrad"]
 
@@ -45,6 +46,11 @@ e                export as .csv, .svg, .png or .pdf
 esc              go back
 ?                these keys
 q, ctrl+c        quit; runs go on"""
+
+
+def _gist(error: Exception) -> str:
+    """Return the last lines of an error, which for a traceback say the most."""
+    return "\n".join(str(error).splitlines()[-2:])
 
 
 class Lines(Widget):
@@ -118,7 +124,7 @@ class Page(Screen[None]):
         height -= len(foot) + self.prompt.display
         try:
             head, body = self.content(width, height)
-        except (ValueError, OSError) as error:
+        except (InputError, OSError) as error:
             head, body = self.words(str(error), "bold"), []
         room = max(height - len(head), 0)
         self.top = max(min(self.top, len(body) - room), 0)
@@ -151,8 +157,8 @@ class Page(Screen[None]):
         try:
             if answer:
                 answer(event.value)
-        except (Exception, SystemExit) as error:  # keep what was typed, to be corrected
-            self.ask(str(error), event.value, answer or str)  # type: ignore[arg-type]
+        except (InputError, RunError, OSError) as error:  # keep what was typed, to be corrected
+            self.ask(_gist(error), event.value, answer or str)  # type: ignore[arg-type]
         self.redraw()
 
     def on_key(self, event: events.Key) -> None:
@@ -173,8 +179,8 @@ class Page(Screen[None]):
                 self.move(step)
             else:
                 self.press(str(key))
-        except (ValueError, OSError) as error:
-            self.message = str(error)
+        except (InputError, RunError, OSError) as error:
+            self.message = _gist(error)
         self.redraw()
 
     def move(self, step: int) -> None:
@@ -187,12 +193,21 @@ class Page(Screen[None]):
         """Offer a command line to edit, and start what it then says."""
 
         def start(line: str) -> None:
-            words = shlex.split(line)
+            try:
+                words = shlex.split(line)
+            except ValueError as error:
+                raise InputError(str(error)) from None
+            if {"-h", "--help"} & set(words):
+                raise InputError("for help, leave the UI and run this command in the shell")
             if words[:2] != ["gengrad", "run"]:
-                raise ValueError("the command must begin with: gengrad run")
-            folder = self.app.prepare(words[1:])
-            self.app.start(folder, words[1:])
-            self.app.push_screen(Run([folder]))
+                raise InputError("the command must begin with: gengrad run")
+            order = console.prepare(command.parse(words[1:]))
+
+            def begin() -> None:
+                self.app.start(order)
+                self.app.push_screen(Run([order.folder]))
+
+            self.replacing(order.save, begin)
 
         self.ask(
             f"Edit, then enter to start or esc to cancel. {advice}",
@@ -200,9 +215,34 @@ class Page(Screen[None]):
             start,
         )
 
+    def replacing(self, path: Path | None, action: Callable[[], None]) -> None:
+        """Do what will write to a file: at once if it is new, and otherwise only after a yes."""
+
+        def answer(word: str) -> None:
+            if word.strip().lower() in ("y", "yes"):
+                action()
+            else:
+                self.message = f"Kept {path} as it was."
+
+        if path is not None and path.exists():
+            self.ask(f"{path} exists. Replace it? Type y or n, then enter.", "", answer)
+        else:
+            action()
+
+    def resume(self, folder: Folder, words: list[str]) -> None:
+        """Start a run again as it was last started, and from the same directory."""
+        status = folder.status()
+        words = [*words, *command.as_flags(status.get("options", {}))]
+        words += ["--out", str(folder.path.resolve())]
+        if status.get("save"):
+            words += ["--save", status["save"], *["--log"] * status["log"]]
+        with contextlib.chdir(folder.plan.get("directory", ".")):
+            order = console.prepare(command.parse(words))
+        self.replacing(order.save, lambda: self.app.start(order))
+
     def manage(self, key: str, folder: Folder) -> None:
         """Stop, resume or vary a run."""
-        words = studies.command(folder.plan)
+        words = command.words_for(folder.plan)
         if key == "s":
             self.message = (
                 "Stopping." if self.app.state(folder) == "running" else "This run is not running."
@@ -211,12 +251,11 @@ class Page(Screen[None]):
         elif key in "rc" and words is None:
             self.message = "This run is of your own code: run its script or command again."
         elif key == "c" and words:
-            self.set_up(words)
+            self.set_up(words + command.as_flags(folder.status().get("options", {})))
         elif key == "r" and words:
             if self.app.state(folder) in ("running", "starting", "finished"):
-                raise ValueError(f"This run is already {self.app.state(folder)}.")
-            words += ["--out", str(folder.path)]
-            self.app.start(self.app.prepare(words), words)
+                raise InputError(f"This run is already {self.app.state(folder)}.")
+            self.resume(folder, words)
 
 
 class Help(Page):
@@ -231,7 +270,7 @@ class Home(Page):
         super().__init__()
         self.cursor, self.filter = 0, ""
         self.marked: Path | None = None
-        self.items: list[sweep.Study | Path] = []
+        self.items: list[type[Study] | Path] = []
         self.settled: dict[Path, tuple[int, str]] = {}
 
     def describe(self, path: Path) -> str:
@@ -241,9 +280,11 @@ class Home(Page):
         try:
             folder = Folder(path)
             state = self.app.state(folder)
-            flags = " ".join((studies.command(folder.plan) or [])[2:])
-            text = f"{plots.status(folder.progress()) if state == 'running' else state:12} {flags}"
-        except (ValueError, OSError) as error:
+            flags = " ".join((command.words_for(folder.plan) or [])[2:])
+            text = (
+                f"{reports.status(folder.progress()) if state == 'running' else state:12} {flags}"
+            )
+        except (InputError, OSError) as error:
             state, text = "", f"unreadable   {error}"
         if state == "finished":
             self.settled[path] = stamp, text
@@ -251,7 +292,7 @@ class Home(Page):
 
     def content(self, width: int, height: int) -> tuple[list[Text], list[Text]]:
         texts: dict[Any, str] = {
-            s: f"{s.name:20}{s.cost:>6}  {s.question}" for s in studies.STUDIES.values()
+            s: f"{s.name:20}{s.cost:>6}  {s.question}" for s in STUDIES.values()
         }
         texts |= {path: f"{path.name:27} {self.describe(path)}" for path in sweep.find_runs()}
         chosen = self.items[self.cursor] if self.items else None
@@ -283,9 +324,9 @@ class Home(Page):
             )
         elif key == "escape":
             self.filter, self.marked = "", None
-        elif isinstance(item, sweep.Study) and key == "enter":
-            flags = " ".join(f"--{name}" for name in ("preset", *item.laptop))
-            self.set_up(["run", item.name, "--seeds", str(item.laptop["seeds"])], f"Flags: {flags}")
+        elif isinstance(item, type) and key == "enter":
+            flags = " ".join(map(command.flag, fields_of(item)))
+            self.set_up(["run", item.name], f"Flags: {flags}")
         elif isinstance(item, Path):
             if key == "enter" or (key == "o" and self.marked not in (None, item)):
                 paths = [item] if key == "enter" or not self.marked else [self.marked, item]
@@ -313,15 +354,18 @@ class Run(Page):
         now = self.final or folder.progress()
         now = now._replace(state=state)
         if not self.results and (state == "finished" or len(self.folders) > 1):
-            self.results, self.final, self.view = [each.result() for each in self.folders], now, ""
+            self.results = [each.result() | {"folder": str(each.path)} for each in self.folders]
+            self.final, self.view = now, ""
         act = "s stop" if state in ("running", "starting") else "r resume"
         self.hints = (
             f"1-9 views  {'e export  g log' if self.results else act}  esc home  ? keys  q quit"
         )
         title = " + ".join(each.path.name for each in self.folders)
+        if folder.path.resolve() in self.app.reused:
+            title += " (reused: nothing has changed)"
         said = []
         if self.results and height > 14:
-            said = self.words("\n".join(plots.headline(self.results)))
+            said = self.words("\n".join(reports.headline(self.results)))
         key = self.view, self.log_axis, width, height, now.error, now.jobs, len(self.results), state
         if key != self.drawn[0]:
             found = self.views(now)
@@ -343,7 +387,7 @@ class Run(Page):
             label = f" {number} {name} " if roomy else f" {number} "
             label = f"[{number} {name}]" if name == self.view else label
             tabs.append(plots.safe(label, self.app.ascii), "reverse" if name == self.view else "")
-        return [self.line(f"{title}  {plots.status(now)}", "bold"), *said, tabs], self.drawn[1]
+        return [self.line(f"{title}  {reports.status(now)}", "bold"), *said, tabs], self.drawn[1]
 
     def views(self, now: sweep.Progress) -> plots.Views:
         folder, found = self.folders[0], plots.Views()
@@ -351,16 +395,16 @@ class Run(Page):
             lines = error.splitlines()
             found["Error"] = [plots.Words("", lines[-2:] + ["", *lines] * (len(lines) > 2))]
         if self.results:
-            found |= plots.views(self.results, self.log_axis)
+            found |= reports.views(self.results, self.log_axis)
         if len(self.folders) == 1:
-            found |= plots.live(folder.plan, now)
-        words = studies.command(folder.plan)
+            found |= reports.live(folder.plan, now)
+        words = command.words_for(folder.plan)
         commands = [shlex.join(["gengrad", *words, "--out", str(folder.path)])] if words else []
         commands.append(
             shlex.join(["gengrad", "report", *(str(each.path) for each in self.folders)])
         )
         about = [
-            plots.Words("", plots.notes(self.results)),
+            plots.Words("", reports.notes(self.results)),
             plots.Words("The same from a shell", commands),
         ]
         found["Figures"] = found.pop("Figures", []) + [words for words in about if words.lines]
@@ -382,49 +426,53 @@ class Run(Page):
             self.manage(key, self.folders[0])
 
     def export(self, name: str) -> None:
-        plots.save(self.results, Path(name).expanduser(), self.log_axis)
-        folders = (str(folder.path) for folder in self.folders)
-        self.message = (
-            f"Saved, as by: {shlex.join(['gengrad', 'report', *folders, '--save', name])}"
-        )
+        path = Path(name).expanduser()
+
+        def save() -> None:
+            reports.save(self.results, path, self.log_axis)
+            folders = (str(folder.path) for folder in self.folders)
+            words = shlex.join(["gengrad", "report", *folders, "--save", name])
+            self.message = f"Saved, as by: {words}"
+
+        sources = [file for folder in self.folders for file in reports.folder_sources(folder)]
+        reports.check_destination(path, sources)
+        self.replacing(path, save)
 
 
 class Gengrad(App[Folder | None]):
-    """`prepare` turns a command line into its run folder. Exits with the run last on screen."""
+    """The UI, opened on a folder or on a run to start. It exits with the run last on screen."""
 
     CSS = "Screen { overflow: hidden } Lines { height: 1fr } Input { height: 1 }"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "leave", priority=True)]
 
-    def __init__(
-        self,
-        prepare: Callable[[list[str]], Folder],
-        folder: Folder | None = None,
-        start: list[str] | None = None,
-        ascii: bool = False,
-    ) -> None:
+    def __init__(self, first: Folder | console.Order | None = None, ascii: bool = False) -> None:
         super().__init__(ansi_color=True)  # the terminal's own colours suit its own background
-        self.theme, self.animation_level = "ansi-dark", "none"
-        self.prepare, self.first, self.ascii = prepare, folder, ascii
+        self.theme = "ansi-dark"
+        self.animation_level = "none"
+        self.ascii = ascii
         self.started: dict[Path, subprocess.Popen[bytes]] = {}
-        if folder and start:
-            self.start(folder, start)
+        self.reused: set[Path] = set()
+        if isinstance(first, console.Order):
+            self.start(first)
+            first = first.folder
+        self.first = first
 
     def on_mount(self) -> None:
         self.push_screen(Home())
         if self.first:
             self.push_screen(Run([self.first]))
 
-    def start(self, folder: Folder, words: Sequence[str]) -> None:
-        command = [sys.executable, "-P", "-c", "import gengrad; gengrad.main()", *words, "--plain"]
-        with (folder.path / "log").open("ab") as log:
-            self.started[folder.path] = subprocess.Popen(
-                command, stdin=DEVNULL, stdout=DEVNULL, stderr=log, start_new_session=True
-            )
+    def start(self, order: console.Order) -> None:
+        """Hand a run over to a process of its own."""
+        path = order.folder.path.resolve()
+        if order.folder.is_complete():
+            self.reused.add(path)
+        self.started[path] = console.detach(order)
 
     def state(self, folder: Folder) -> str:
         """A run that was started here is alive for a moment before it takes its folder's lock."""
-        process = self.started.get(folder.path)
+        process = self.started.get(folder.path.resolve())
         alive, state = process is not None and process.poll() is None, folder.state()
         if state in ("interrupted", "failed") and alive:
             return "starting"
@@ -432,7 +480,7 @@ class Gengrad(App[Folder | None]):
 
     def failure(self, folder: Folder) -> str | None:
         """Return the end of the log of a run that failed before it could say so in its folder."""
-        process = self.started.get(folder.path)
+        process = self.started.get(folder.path.resolve())
         if process is None or process.poll() not in (1, 2) or folder.state() != "interrupted":
             return None
         return "\n".join((folder.path / "log").read_text(errors="replace").splitlines()[-20:])

@@ -1,14 +1,11 @@
-"""Turn results into text or figures.
+"""Draw charts as text or as figures, knowing no study.
 
-    views    a result's panels, by view; `live` gives those of a run in progress
-    arrange  panels as lines of text
-    report   what the command line prints
-    save     a .csv of the numbers, or a figure
+    panels    what a result shows, as data: a Chart, a Grid or Words
+    text      panels as lines for a terminal
+    figures   the same panels, by matplotlib
+    tables    records as CSV
 
-A panel is data: a Chart, a Grid or Words. The terminal and matplotlib draw the same panels.
-
->>> import numpy as np
->>> grid = Grid("Scores", ["a", "b"], ["x", "y"], np.array([[1.0, 0.25], [np.nan, 0.5]]))
+>>> grid = Grid("Scores", ["a", "b"], ["x", "y"], floats([[1.0, 0.25], [None, 0.5]]))
 >>> for line in draw(grid, width=20, height=5): print(line.plain.rstrip())
 Scores
      x    y
@@ -16,33 +13,43 @@ a 1.00 0.25
 b    - 0.50
 """
 
-from .panels import FRAME, Chart, Grid, Panel, Result, Series, Views, Words, safe
-from .reports import KINDS, check_destination, headline, live, notes, report, save, status, views
-from .text import COLOURS, MARKS, SHADES, arrange, draw, wrap
+from .figures import picture
+from .panels import (
+    Chart,
+    Grid,
+    Panel,
+    Series,
+    Views,
+    Words,
+    figure,
+    floats,
+    known_mean,
+    label,
+    mean_curve,
+    safe,
+    table,
+)
+from .tables import Record, as_csv
+from .text import arrange, draw, wrap
 
 __all__ = [
-    "COLOURS",
-    "FRAME",
-    "KINDS",
-    "MARKS",
-    "SHADES",
     "Chart",
     "Grid",
     "Panel",
-    "Result",
+    "Record",
     "Series",
     "Views",
     "Words",
     "arrange",
-    "check_destination",
+    "as_csv",
     "draw",
-    "headline",
-    "live",
-    "notes",
-    "report",
+    "figure",
+    "floats",
+    "known_mean",
+    "label",
+    "mean_curve",
+    "picture",
     "safe",
-    "save",
-    "status",
-    "views",
+    "table",
     "wrap",
 ]

@@ -7,15 +7,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .panels import Chart, Grid, _array, _label, safe
+from ..support import InputError
+from .panels import Chart, Grid, floats, label, safe
 
 
-def _picture(panels: Sequence[Chart | Grid], form: str) -> bytes:
+def picture(panels: Sequence[Chart | Grid], form: str) -> bytes:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     if not panels:
-        raise ValueError("this result has nothing to plot: save it as .csv")
+        raise InputError("this result has nothing to plot: save it as .csv")
     columns = min(len(panels), 2 if len(panels) == 4 else 3)
     rows, file = math.ceil(len(panels) / columns), io.BytesIO()
     with rc_context(
@@ -32,20 +33,20 @@ def _picture(panels: Sequence[Chart | Grid], form: str) -> bytes:
                     (axes.set_yticks, panel.rows),
                 ):
                     at = range(0, len(names), len(names) // 10 + 1)
-                    set_ticks(at, [_label(names[i]) for i in at])
+                    set_ticks(at, [label(names[i]) for i in at])
                 if panel.marked is not None:
                     axes.plot(*np.nonzero(panel.marked)[::-1], "r.", markersize=3)
                 continue
             axes.set(xlabel=safe(panel.x_label))
             axes.spines[["top", "right"]].set_visible(False)
             for series, dashes in zip(panel.series, itertools.cycle(["-", "-", "--", ":", "-."])):
-                x, y = _array(series.x), _array(series.y)
+                x, y = floats(series.x), floats(series.y)
                 (line,) = axes.plot(
                     x, y, dashes if series.style == "line" else ".", label=safe(series.label)
                 )
                 if series.band is not None:
                     axes.fill_between(
-                        x, *_array(series.band), color=line.get_color(), alpha=0.2, linewidth=0
+                        x, *floats(series.band), color=line.get_color(), alpha=0.2, linewidth=0
                     )
                 for text, spot in zip(series.texts if series.style == "text" else (), zip(x, y)):
                     axes.annotate(text, spot, (2, 2), textcoords="offset points")

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from rich.text import Text
 
-from ..sweep import Array
-from .panels import FRAME, Chart, Grid, Panel, Words, _array, _label, safe
+from ..support import Array
+from .panels import FRAME, Chart, Grid, Panel, Words, floats, label, safe
 
 COLOURS = "blue", "red", "green", "magenta", "cyan"  # legible on light and dark, in 16 colours
 MARKS, SHADES = "*+xo#%@&=", ".:-=+*#%@"
@@ -33,7 +33,7 @@ def _draw_chart(chart: Chart, width: int, height: int, ascii: bool) -> list[Text
     import plotext
 
     def scaled(y: Any) -> Array:
-        return np.log10(np.where(_array(y) >= 1e-3, _array(y), np.nan)) if chart.log else _array(y)
+        return np.log10(np.where(floats(y) >= 1e-3, floats(y), np.nan)) if chart.log else floats(y)
 
     layers, legend, marks = list[tuple[Any, ...]](), [Text()], itertools.cycle(MARKS)
     for series, colour in zip(chart.series, itertools.cycle(COLOURS)):
@@ -43,10 +43,10 @@ def _draw_chart(chart: Chart, width: int, height: int, ascii: bool) -> list[Text
             and not any(m == "braille" for *_, m, _, _ in layers)
         )
         mark = "braille" if fine else "o" if series.style == "dots" and not layers else next(marks)
-        x = _array(series.x)
+        x = floats(series.x)
         layers += [
             (x, scaled(edge), "dots", ".", colour, ())
-            for edge in ([] if series.band is None else series.band)
+            for edge in ([] if series.band is None else floats(series.band))
         ]
         layers.append((x, scaled(series.y), series.style, mark, colour, series.texts))
         if series.label:
@@ -93,8 +93,8 @@ def _draw_chart(chart: Chart, width: int, height: int, ascii: bool) -> list[Text
 
 def _draw_grid(grid: Grid, width: int, height: int, ascii: bool) -> list[Text]:
     """Print the numbers if they fit, and otherwise shade the cells, averaging them in blocks."""
-    values, rows = grid.values, [safe(_label(row), ascii)[: width // 3] for row in grid.rows]
-    columns, margin = [safe(_label(c), ascii) for c in grid.columns], max(map(len, rows))
+    values, rows = grid.values, [safe(label(row), ascii)[: width // 3] for row in grid.rows]
+    columns, margin = [safe(label(c), ascii) for c in grid.columns], max(map(len, rows))
     known = values[np.isfinite(values)]
     low, high = grid.limits or ((known.min(), known.max()) if len(known) else (0, 1))
     level = (values - low) / (high - low or 1)

@@ -1,63 +1,25 @@
-"""The studies: each is a question, its settings, its jobs and its summary.
+"""The studies, and what is made from them: the command line, results and reports.
 
-    STUDIES     every built-in study, by name
-    SETTINGS    every setting that some study takes, which is also its command-line flag
-    configure   a study's full settings, checked
-    Own         a gradient study of the user's own environment and agent
+A study is a frozen dataclass. Its fields are its settings, and its methods give its jobs, its
+summary and its views. To add one, write its file and put it in the list in catalogue.py.
 
-To add a study, subclass `Gradient` or `sweep.Study` here and list it in STUDIES. Simulators and
-torch are imported where they are used, so that listing and summarising need neither.
+    study, training       what every study says; what their training has in common
+    gradient, simulated   across stimuli, in general; in any Gymnasium task
+    room, worlds, own     those gradients: in MiniGrid; in other simulators; of the user's code
+    peak_shift, hue_pse   two more questions in the room
+    actions, atari        across actions
+    psm, jumping, lqr, distracting   across states
+    launching, files      check a study in a worker, and pack it; read a study file
+    command, console      the command line's words, and what it prints
+    results, reports      a result as an object, and as text or a file
 
->>> configure(STUDIES["hue"], {"values": [0, 60], "seeds": 2})["steps"]
+>>> STUDIES["hue"](values=[0, 60], seeds=2).config.steps
 3000
 """
 
-from .actions import ACTION_SETS, ATARI_RATES, ZHOU_DQN, Atari, Duplicate, SemiDuplicate
-from .catalogue import STUDIES, command
-from .distracting import Distracting
-from .gradient import PIXEL_DQN, PPO, VECTOR_DQN, Gradient
-from .jumping import BISIMILAR, JUMPING, PAPER_JUMPING, PSE, RANDCONV, Jumping
-from .lqr import LQR
-from .own import AnyEnv, Gym, Own
-from .psm import PSM
-from .room import Hue, HuePSE, PeakShift, Saturation
-from .settings import SETTINGS, Setting, configure
-from .worlds import HallwayHue, HallwayOrientation, LanderPosition, PoleLength
+from .catalogue import STUDIES
+from .gradient import Gradient
+from .simulated import GymGradient
+from .study import Study, configure
 
-__all__ = [
-    "ACTION_SETS",
-    "ATARI_RATES",
-    "BISIMILAR",
-    "JUMPING",
-    "LQR",
-    "PAPER_JUMPING",
-    "PIXEL_DQN",
-    "PPO",
-    "PSE",
-    "PSM",
-    "RANDCONV",
-    "SETTINGS",
-    "STUDIES",
-    "VECTOR_DQN",
-    "ZHOU_DQN",
-    "AnyEnv",
-    "Atari",
-    "Distracting",
-    "Duplicate",
-    "Gradient",
-    "Gym",
-    "HallwayHue",
-    "HallwayOrientation",
-    "Hue",
-    "HuePSE",
-    "Jumping",
-    "LanderPosition",
-    "Own",
-    "PeakShift",
-    "PoleLength",
-    "Saturation",
-    "SemiDuplicate",
-    "Setting",
-    "command",
-    "configure",
-]
+__all__ = ["STUDIES", "Gradient", "GymGradient", "Study", "configure"]

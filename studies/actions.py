@@ -1,331 +1,406 @@
-"""The action-generalization gap."""
+"""The action-generalization gap (Zhou et al. 2022), in tasks with vector or numbered states."""
 
-import re
+import contextlib
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 import numpy as np
+from gymnasium import spaces
 from numpy.random import Generator
 
-from .. import envs
-from ..sweep import Array, Cell, Data, Job, Outputs, Settings, Study, split
-from .training import _agent, _choose_learner, _replay_bytes, _training
+from .. import envs, law, simulators
+from ..law.readers import read_matrix
+from ..simulators import limits, making, trials
+from ..support import About, Array, InputError, Json
+from ..support.learners import Config, TabularConfig
+from ..sweep import Cell, Data, Job, Needs, Outputs, split
+from . import action_views
+from .study import EpisodeLimit, Episodes, Seeds, Trained, cut_notes
+from .training import Sizes, copies_of, q_config, q_learner, q_needs, q_training
 
-ZHOU_DQN: Settings = {
-    "steps": 10_000, "hidden": [256, 256], "batch": 16, "double": True, "warmup": 500,
-    "target_every": 1, "target_share": 0.005,
-}  # fmt: skip
+if TYPE_CHECKING:
+    from ..agents import DQN, Tabular
+
+Copies = Annotated[
+    Sequence[int], About("how many times larger each action set is", low=1, high=500, distinct=True)
+]
+Condition = Json  # an enlarged action set: its label, its copies, and what else sets it apart
 ACTION_SETS = {"duplicate": envs.duplicate, "noop": envs.no_ops, "random": envs.random_actions}
+CARTPOLE_LIMITS = {"CartPole-v0": 200, "CartPole-v1": 500}
+MOST_ACTIONS = 1000
 
 
-class Duplicate(Study):
-    """Row 0 is the baseline. Then each condition has a row for each variant."""
-
-    name, cost, kind = "duplicate", "2 min", "actions"
-    question = "How far does DQN fall behind an oracle as actions are copied?"
-    variants: tuple[str, ...] = "dqn", "oracle", "learned"
-    laptop: Settings = {
-        "env": "Pendulum-v1", "copies": [5, 15, 50], "seeds": 8, "steps": None, "agent": "dqn",
-        "actions": "duplicate", "shuffle": False, "similarity": None, "episodes": 10,
-        "learner": {}, "device": "cpu",
-    }  # fmt: skip
-    paper: Settings = {"seeds": 30}
-
-    def conditions(self, s: Settings) -> list[dict[str, Any]]:
-        return [{"copies": copies, "label": f"{copies}x"} for copies in s["copies"]]
-
-    def rows(self, s: Settings) -> list[str]:
-        return [
-            "baseline",
-            *(f"{c['label']} {v}" for c in self.conditions(s) for v in self.variants),
-        ]
-
-    def jobs(self, s: Settings) -> list[list[Cell]]:
-        most = 1024 if s["agent"] == "tabular" else 4  # more networks would overflow the cache
-        rows = reversed(range(len(self.rows(s))))  # the slowest first
-        return [job for row in rows for job in split([row], s["seeds"], most)]
-
-    def complete(self, s: Settings) -> None:
-        if s["agent"] == "ppo":
-            raise ValueError("the oracle is a Q-learning update: use --agent dqn or tabular")
-        lander, paper = s["env"].startswith("LunarLander"), s["preset"] == "paper"
-        learner = ZHOU_DQN | {
-            "steps": (20_000 if "Pendulum" in s["env"] else 50_000) if paper else 10_000
-        }
-        if lander:
-            learner |= {"steps": 300_000 if paper else 100_000, "rate": 1e-4, "replay": 250_000}
-            learner |= {"warmup": 5000, "explore_for": 25_000}
-        if s["agent"] == "tabular":
-            learner = {
-                "steps": 20_000,
-                "gamma": 0.95,
-                "rate": 0.2,
-                "epsilon": 0.1,
-                "explore_share": 0.3,
-            }
-        _choose_learner(s, learner)
-        batch = self.batch(s, None, (1, 1), np.random.default_rng(0))
-        if s["agent"] == "tabular" and not batch.observations:
-            raise ValueError(
-                f"--agent tabular needs a finite task, such as --env FrozenLake-v1, not {s['env']}"
-            )
-        if batch.observation.ndim > 3:
-            raise ValueError(f"{s['env']} is seen in pixels: for Atari, use the atari study")
-        if (count := batch.actions * max(s["copies"])) > 1000:
-            raise ValueError(f"an action set may hold 1,000 actions, not {count:,}")
-        if s["similarity"] is not None:
-            from ..agents import check_similarity
-            from ..law.readers import read_matrix
-
-            if len(self.conditions(s)) > 1 or s["shuffle"]:
-                raise ValueError("your own K fits one action set: give one condition, unshuffled")
-            k = s["similarity"]
-            s["similarity"] = (
-                read_matrix(k).values[0] if isinstance(k, str | Path) else np.array(k, float)
-            )
-            check_similarity(s["similarity"], 1, count)
-
-    def task(self, s: Settings, shape: tuple[int, int], rng: Generator) -> envs.Batch:
-        from .. import simulators
-
-        if s["env"] == "Pendulum-v1":
-            return envs.Pendulums(shape, rng)
-        if limit := {"CartPole-v0": 200, "CartPole-v1": 500}.get(s["env"]):
-            return envs.CartPoles(np.full(shape[0], 0.5), shape[1], rng, limit)
-        if s["agent"] == "tabular":
-            return envs.MDPs(simulators.finite(simulators.make(s["env"])), shape, rng)
-
-        def make() -> Any:
-            env = simulators.make(s["env"])
-            discrete = hasattr(env.action_space, "n")
-            return simulators.for_network(env if discrete else simulators.DiscreteActions(env))
-
-        return simulators.Gyms([[make() for _ in range(shape[1])] for _ in range(shape[0])], rng)
-
-    def batch(
-        self, s: Settings, condition: Any, shape: tuple[int, int], rng: Generator
-    ) -> envs.Enlarged:
-        """Return the task under a condition's action set, or under its own if that is None."""
-        task = self.task(s, shape, rng)
-        actions = ACTION_SETS[s["actions"]](task.actions, condition["copies"] if condition else 1)
-        return self.ordered(s, task, actions, rng)
-
-    def ordered(
-        self, s: Settings, task: envs.Batch, actions: envs.ActionSet, rng: Generator
-    ) -> envs.Enlarged:
-        order = np.random.default_rng(s["seed"])  # one for all, so that heat maps can be averaged
-        return envs.Enlarged(task, actions.shuffled(order) if s["shuffle"] else actions, rng)
-
-    def needs(self, s: Settings) -> tuple[float, float]:
-        return 4 * _replay_bytes(s, self.task(s, (1, 1), np.random.default_rng(0)).observation), 0
-
-    def checks(self, s: Settings) -> int:
-        return 20
-
-    def similarity(self, s: Settings, condition: Any, batch: Any) -> Array:
-        return batch.action_set.similarity if s["similarity"] is None else np.array(s["similarity"])
-
-    def test(self, s: Settings, condition: Any, agent: Any, rng: Generator) -> Array:
-        batch = self.batch(s, condition, (len(agent.weights), s["episodes"]), rng)
-        return envs.play(agent.act, batch)[0]
-
-    def work(self, s: Settings, job: Job) -> Outputs:
-        from ..agents import coupling, g_score
-
-        index, variant = divmod(job.rows[0] - 1, len(self.variants))
-        condition, name = (
-            (self.conditions(s)[index], self.variants[variant]) if index >= 0 else (None, "")
-        )
-        batch = self.batch(s, condition, (len(job.rows), s["learner"].get("copies", 1)), job.rng(0))
-        k = self.similarity(s, condition, batch) if condition else np.eye(batch.actions)
-        learner = s | {"learner": s["learner"] | {"discover": name == "learned"}}
-        agent = _agent(learner, batch, job, k if name == "oracle" else None)
-        for step in _training(agent, batch, job, self.checks(s), share=0.99):
-            job.record(step, self.test(s, condition, agent, job.rng(2 + step)).mean(1))
-        outputs = agent.saved()
-        if name == "oracle":
-            outputs["similarity"] = np.tile(k, (len(job.rows), 1, 1))
-        if name == "learned":
-            outputs["estimate"] = np.array(agent.similarity.tolist(), np.float32)
-        if name == "dqn" and s["agent"] == "dqn" and not agent.config.conv:
-            latest = np.arange(agent.replay.count - min(len(agent.replay), 100), agent.replay.count)
-            seen = (
-                agent.tensor(agent.replay.before[:, latest % agent.replay.slots, 0]).cpu().numpy()
-            )
-            layers = zip(*(layer.cpu().numpy() for layer in agent.online.layers))
-            outputs["coupling"] = np.array(list(map(coupling, layers, seen)), np.float32)
-            outputs["g_score"] = np.array([g_score(m, k) for m in outputs["coupling"]])
-        return outputs
-
-    def summarise(self, s: Settings, data: Data) -> dict[str, Any]:
-        from ..law import action_gap, mean_interval
-
-        conditions = self.conditions(s)
-        for index, condition in enumerate(conditions):
-            rows = {
-                name: 1 + index * len(self.variants) + i for i, name in enumerate(self.variants)
-            }
-            curves = {name: data["curve"][row] for name, row in ({"baseline": 0} | rows).items()}
-            steps = data["steps"][0][0]
-            condition |= {"steps": steps, "curves": curves} | action_gap(steps, curves)
-            condition["similarity"] = data["similarity"][rows["oracle"]][0]
-            for key, name in ("estimate", "learned"), ("coupling", "dqn"):
-                condition[key] = (
-                    data[key][rows[name]].mean(0, dtype=float).round(3) if key in data else None
-                )
-            scores = data["g_score"][rows["dqn"]] if "g_score" in data else [np.nan]
-            condition["g_score"], condition["g_score_ci"] = mean_interval(scores)
-        notes = ["One seed gives no intervals."] if s["seeds"] == 1 else []
-        if any(None in c["steps_to_threshold"].values() for c in conditions):
-            notes.append("Steps to the threshold are null where the mean curve never reached it.")
-        if "estimate" in data and any(c["closed"] is None for c in conditions):
-            notes.append("The share of the gap that is closed is null where there is no clear gap.")
-        if any(np.isnan(c["g_score"]) for c in conditions):
-            notes.append("The g-score needs a dense network, and both alike and unalike actions.")
-        clear = [
-            f"{c['label']} (gap {c['gap']:.2f})"
-            for c in conditions
-            if c["gap_ci"] and c["gap_ci"][0] > 0
-        ]
-        who = "DQN" if s["agent"] == "dqn" else "Q-learning"
-        verdict = (
-            f"{who} clearly trails the oracle at {', '.join(clear)}."
-            if clear
-            else f"These seeds show no clear lead of the oracle over {who}."
-        )
-        return {"conditions": conditions, "notes": notes, "verdict": verdict}
+def zhou_dqn(steps: int) -> Config:
+    """Return the paper's DQN for small tasks."""
+    return Config(
+        steps=steps,
+        hidden=(256, 256),
+        batch=16,
+        double=True,
+        warmup=500,
+        target_every=1,
+        target_share=0.005,
+    )
 
 
-class SemiDuplicate(Duplicate):
-    name = "semi-duplicate"
-    question = "Does DQN fall behind when the copies are weaker than the original?"
-    laptop = Duplicate.laptop | {"values": [0.2, 0.5, 0.8], "copies": [5]}
-    del laptop["actions"]
+@dataclass(frozen=True, kw_only=True)
+class ActionGap(Trained):
+    """Row 0 is the baseline, on the task's own actions. Each condition has a row a variant."""
 
-    def conditions(self, s: Settings) -> list[dict[str, Any]]:
-        sizes = {n: f" {n}x" * (len(s["copies"]) > 1) for n in s["copies"]}
-        return [
-            {"copies": n, "h": h, "label": f"h={h}{size}"}
-            for n, size in sizes.items()
-            for h in s["values"]
-        ]
+    kind = "actions"
+    variants: ClassVar[tuple[str, ...]] = "dqn", "oracle", "learned"
 
-    def complete(self, s: Settings) -> None:
-        if s["env"] != "Pendulum-v1" or s["agent"] != "dqn":
-            raise ValueError("semi-duplicate weakens Pendulum-v1's torque, and takes --agent dqn")
-        if not all(isinstance(h, int | float) and 0 < h <= 1 for h in s["values"]):
-            raise ValueError("semi-duplicate's values are strengths h, above 0 and at most 1")
-        super().complete(s)
+    episodes: Episodes = 10
 
-    def batch(
-        self, s: Settings, condition: Any, shape: tuple[int, int], rng: Generator
-    ) -> envs.Enlarged:
-        actions, strengths = (
-            envs.semi_duplicate(condition["h"], condition["copies"])
-            if condition
-            else (envs.duplicate(3, 1), np.array([-1, 0, 1]))
-        )
-        return self.ordered(s, envs.Pendulums(shape, rng, 2 * strengths), actions, rng)
+    views = staticmethod(action_views.views)
+    records = staticmethod(action_views.records)
 
+    def q_defaults(self) -> TabularConfig:
+        """Return the settings of the study's learner."""
+        raise NotImplementedError
 
-ATARI_RATES = {
-    "Breakout": 1e-5,
-    "BeamRider": 1e-5,
-    "SpaceInvaders": 1e-5,
-    "MsPacman": 3e-5,
-    "Pong": 3e-5,
-}
-
-
-class Atari(Duplicate):
-    name, cost = "atari", "18 min"
-    question = "How much do duplicate, unused and idle actions cost DQN on Atari?"
-    variants, libraries = ("dqn", "oracle"), ("ale-py",)
-    laptop: Settings = {
-        "env": "Breakout", "sets": ["duplicate"], "copies": [5], "seeds": 1, "steps": None,
-        "episodes": 10, "agent": "dqn", "learner": {}, "device": "cpu",
-    }  # fmt: skip
-    paper: Settings = {"sets": ["duplicate", "full", "noop"], "seeds": 5}
-
-    def conditions(self, s: Settings) -> list[dict[str, Any]]:
-        sizes = {"duplicate": s["copies"], "noop": [s["no_ops"]], "full": [None]}
-        return [
-            {"set": name, "copies": n, "label": name + f" {n}x" * bool(n)}
-            for name in s["sets"]
-            for n in sizes[name]
-        ]
-
-    def jobs(self, s: Settings) -> list[list[Cell]]:
-        return Study.jobs(self, s)
-
-    def complete(self, s: Settings) -> None:
-        from .. import simulators
-
-        if s["agent"] != "dqn":
-            raise ValueError("atari takes --agent dqn")
-        s["env"] = re.sub(r"^ALE/|(NoFrameskip)?-v\d$", "", s["env"])
-        s["no_ops"] = s["copies"][0] if s["sets"] == ["noop"] else 3
-        simulators.atari(s["env"]).close()
-        nature = {"conv": [[32, 8, 4], [64, 4, 2], [64, 3, 1]], "hidden": [512], "batch": 32}
-        nature |= {"double": True, "replay": 100_000, "epsilon": 0.02}
-        if s["preset"] == "paper":
-            rest = {"steps": 10**7, "rate": ATARI_RATES.get(s["env"], 1e-4), "warmup": 10_000}
-            rest |= {"target_every": 1000, "explore_for": 10**6}
-        else:
-            rest = {
-                "steps": 80_000,
-                "rate": 2e-4,
-                "warmup": 2000,
-                "learn_every": 4,
-                "lookahead": 10,
-            }
-            rest |= {"target_every": 250, "explore_share": 0.1, "double": False}
-        _choose_learner(s, nature | rest)
-
-    def needs(self, s: Settings) -> tuple[float, float]:
-        return 1.05 * 84 * 84 * self.span(s) * s["learner"].get("copies", 1) + 1e8, 7e6
-
-    def span(self, s: Settings) -> int:
-        return min(s["learner"]["replay"] // s["learner"].get("copies", 1), s["steps"])
-
-    def checks(self, s: Settings) -> int:
-        return min(max(s["steps"] // 20_000, 2), 200)
+    def conditions(self) -> list[Condition]:
+        """List the enlarged action sets."""
+        raise NotImplementedError
 
     def batch(
         self,
-        s: Settings,
-        condition: Any,
+        condition: Condition | None,
         shape: tuple[int, int],
         rng: Generator,
         test: bool = False,
-    ) -> Any:
-        from .. import agents, simulators
+    ) -> envs.Enlarged:
+        """Return the task under a condition's action set, or under its own if that is None."""
+        raise NotImplementedError
 
-        name, copies = (condition["set"], condition["copies"] or 1) if condition else ("", 1)
-        games = simulators.Gyms(
-            [[simulators.atari(s["env"], name == "full") for _ in range(shape[1])]], rng
-        )
-        frames = agents.Frames(
-            games if test else simulators.Lives(games), 4, 0 if test else self.span(s), s["device"]
-        )
-        return envs.Enlarged(
-            frames, ACTION_SETS.get(name, envs.duplicate)(games.actions, copies), rng
-        )
+    def oracle_k(self, condition: Condition, batch: envs.Enlarged) -> Array:
+        """Return the oracle's K."""
+        return batch.action_set.similarity
 
-    def similarity(self, s: Settings, condition: Any, batch: Any) -> Array:
-        from ..simulators import emulator_similarity
+    def test(
+        self, condition: Condition | None, agent: "DQN | Tabular", rng: Generator
+    ) -> envs.Episodes:
+        """Play each agent's greedy policy."""
+        batch = self.batch(condition, (len(agent.weights), self.episodes), rng, test=True)
+        return envs.play(agent.act, batch)
 
-        full = condition["set"] == "full"
-        return emulator_similarity(s["env"]) if full else batch.action_set.similarity
+    def checks(self) -> int:
+        """Return how often an agent is tested as it learns."""
+        return 20
 
-    def test(self, s: Settings, condition: Any, agent: Any, rng: Generator) -> Array:
-        batch = self.batch(s, condition, (1, s["episodes"]), rng, test=True)
-        act = agent.seeing(batch).act
+    def cut_at(self) -> int | None:
+        """Return the step at which gengrad cuts an episode, if it does."""
+        return None
 
-        def policy(seen: Array) -> Array:
-            random = rng.integers(batch.actions, size=batch.shape)
-            if not agent.updates:  # so the first point of a curve is a random policy's score
-                return random
-            return np.where(rng.random(batch.shape) < 0.02, random, act(seen))
+    @functools.cached_property
+    def config(self) -> TabularConfig:
+        """The learner's settings, with the user's changes."""
+        return q_config(self.q_defaults(), self.learner, self.device, fixed=["discover"])
 
-        return envs.play(policy, batch)[0]
+    def described(self) -> dict[str, object]:
+        """Return the settings, with all of the learner's."""
+        return self.as_dict() | {"steps": self.config.steps, "learner": self.config.as_dict()}
+
+    def rows(self) -> list[str]:
+        """Name the baseline, and each variant of each condition."""
+        labels = [condition["label"] for condition in self.conditions()]
+        return ["baseline", *(f"{name} {variant}" for name in labels for variant in self.variants)]
+
+    def work(self, job: Job) -> Outputs:
+        """Train the seeds of one row, and keep what each variant knows of the actions."""
+        condition, variant = None, "baseline"
+        if job.rows[0] > 0:
+            index, which = divmod(job.rows[0] - 1, len(self.variants))
+            condition, variant = self.conditions()[index], self.variants[which]
+        batch = self.batch(condition, (len(job.rows), copies_of(self.config)), job.rng(0))
+        k = self.oracle_k(condition, batch) if condition else np.eye(batch.actions)
+        config = replace(self.config, discover=variant == "learned")
+        agent = q_learner(config, batch, job, k if variant == "oracle" else None)
+        cut = np.zeros(len(job.rows), int)
+        for step in q_training(job, agent, batch, self.checks(), cut):
+            played = self.test(condition, agent, job.rng(2 + step))
+            job.record(step, played.returns.mean(1))
+            if limit := self.cut_at():
+                cut += played.cut_at(limit).sum(1)
+        outputs = agent.saved() | {"cut": cut}
+        if variant == "oracle":
+            outputs["similarity"] = np.tile(k, (len(job.rows), 1, 1))
+        if variant == "learned":
+            outputs["estimate"] = np.array(agent.similarity.tolist(), np.float32)
+        if variant == "dqn":
+            outputs |= _what_moves_together(agent, k)
+        return outputs
+
+    def summarise(self, data: Data) -> Json:
+        """Measure each condition's gap."""
+        conditions = [self.measure(index, data) for index in range(len(self.conditions()))]
+        clear = [each for each in conditions if each["gap_ci"] and each["gap_ci"][0] > 0]
+        who = "DQN" if isinstance(self.config, Config) else "Q-learning"
+        verdict = f"These seeds show no clear lead of the oracle over {who}."
+        if clear:
+            where = ", ".join(f"{each['label']} (gap {each['gap']:.2f})" for each in clear)
+            verdict = f"{who} clearly trails the oracle at {where}."
+        return {"conditions": conditions, "notes": self.notes(conditions, data), "verdict": verdict}
+
+    def measure(self, index: int, data: Data) -> Json:
+        """Return one condition's curves, gap and matrices."""
+        first = 1 + index * len(self.variants)
+        rows = {"baseline": 0} | {name: first + i for i, name in enumerate(self.variants)}
+        steps = data["steps"][0][0]
+        curves = {name: data["curve"][row] for name, row in rows.items()}
+        found = self.conditions()[index] | {"steps": steps, "curves": curves}
+        found |= law.action_gap(steps, curves)
+        found["similarity"] = data["similarity"][rows["oracle"]][0]
+        for key, variant in {"estimate": "learned", "coupling": "dqn"}.items():
+            found[key] = None
+            if key in data:
+                found[key] = data[key][rows[variant]].mean(0, dtype=float).round(3)
+        scores = data["g_score"][rows["dqn"]] if "g_score" in data else [np.nan]
+        found["g_score"], found["g_score_ci"] = law.mean_interval(scores)
+        return found
+
+    def notes(self, conditions: Sequence[Json], data: Data) -> list[str]:
+        """Give the reason for each figure that is missing."""
+        notes = []
+        if self.seeds == 1:
+            notes.append("One seed gives no intervals.")
+        if any(None in each["steps_to_threshold"].values() for each in conditions):
+            notes.append("Steps to the threshold are null where the mean curve never reached it.")
+        if "estimate" in data and any(each["closed"] is None for each in conditions):
+            notes.append("The share of the gap that is closed is null where there is no clear gap.")
+        if any(np.isnan(each["g_score"]) for each in conditions):
+            notes.append("The g-score needs a dense network, and both alike and unalike actions.")
+        played = np.size(data["curve"]) * self.episodes
+        return notes + cut_notes(np.sum(data["cut"]), played, self.cut_at() or 0)
+
+
+def _what_moves_together(agent: "DQN | Tabular", k: Array) -> Outputs:
+    """Return a dense network's coupling of actions on its latest states, and its g-score."""
+    from ..agents import DQN, coupling, g_score
+
+    if not isinstance(agent, DQN) or agent.config.conv:
+        return {}
+    replay = agent.replay
+    latest = np.arange(replay.count - min(len(replay), 100), replay.count)
+    seen = agent.tensor(replay.before[:, latest % replay.slots, 0]).cpu().numpy()
+    layers = zip(*(layer.cpu().numpy() for layer in agent.online.layers))
+    couplings = np.array(list(map(coupling, layers, seen)), np.float32)
+    return {"coupling": couplings, "g_score": np.array([g_score(m, k) for m in couplings])}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SmallGap(ActionGap):
+    """A gap in a small task, whose seeds train as populations."""
+
+    cost = "2 min"
+    paper = {"seeds": 30}
+
+    seeds: Seeds = 8
+    shuffle: Annotated[bool, About("put the actions in a random order")] = False
+    similarity: Annotated[
+        object, About("your own K for the oracle: a matrix, or a file that holds one")
+    ] = None
+
+    def enlarge(self, task: envs.Batch, actions: envs.ActionSet, rng: Generator) -> envs.Enlarged:
+        """Return the task under an action set, perhaps shuffled."""
+        if self.shuffle:  # in one order for all, so that heat maps can be averaged
+            actions = actions.shuffled(np.random.default_rng(self.seed))
+        return envs.Enlarged(task, actions, rng)
+
+    def jobs(self) -> list[list[Cell]]:
+        """Start the slowest rows first. More than 4 networks would overflow the cache."""
+        most = 4 if isinstance(self.config, Config) else 1024
+        rows = reversed(range(len(self.rows())))
+        return [job for row in rows for job in split([row], self.seeds, most)]
+
+    @functools.cached_property
+    def largest(self) -> Sizes:
+        """The sizes of the task under its largest action set."""
+        condition = max(self.conditions(), key=lambda each: each["copies"])
+        return Sizes.of(self.batch(condition, (1, 1), np.random.default_rng(0)))
+
+    def needs(self) -> Needs:
+        """Return what the largest population takes."""
+        return q_needs(self.config, self.largest, max(map(len, self.jobs())))
+
+    @functools.cached_property
+    def own_k(self) -> Array | None:
+        """The user's own K, read and checked."""
+        if self.similarity is None:
+            return None
+        from ..agents import check_similarity
+
+        if len(self.conditions()) > 1 or self.shuffle:
+            raise InputError("your own K fits one action set: give one condition, unshuffled")
+        if isinstance(self.similarity, str | Path):
+            k = read_matrix(self.similarity).values[0]
+        else:
+            try:
+                k = np.array(self.similarity, float)
+            except (TypeError, ValueError):
+                raise InputError("similarity must be a matrix, or a file that holds one") from None
+        check_similarity(k, 1, self.largest.actions)
+        return k
+
+    def oracle_k(self, condition: Condition, batch: envs.Enlarged) -> Array:
+        """Return the user's K, or else the true one."""
+        return batch.action_set.similarity if self.own_k is None else self.own_k
+
+    def described(self) -> dict[str, object]:
+        """Return the settings, with the user's K as numbers."""
+        return super().described() | {"similarity": self.own_k}
+
+    def check(self) -> None:
+        """Refuse a task or an action set that is too large."""
+        if len(self.largest.inputs) > 1:
+            raise InputError("this task is seen in pixels: for Atari, use the atari study")
+        if self.largest.actions > MOST_ACTIONS:
+            raise InputError(
+                f"an action set may hold {MOST_ACTIONS:,} actions, not {self.largest.actions:,}"
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Duplicate(SmallGap):
+    """The added actions copy the task's own, do nothing, or act at random."""
+
+    name = "duplicate"
+    question = "How far does DQN fall behind an oracle as actions are copied?"
+
+    env: Annotated[str, About("a Gymnasium id, or module:id")] = "Pendulum-v1"
+    copies: Copies = (5, 15, 50)
+    agent: Annotated[Literal["dqn", "tabular"], About("who learns")] = "dqn"
+    actions: Annotated[
+        Literal["duplicate", "noop", "random"], About("what the added actions do")
+    ] = "duplicate"
+    episode_limit: EpisodeLimit = None
+
+    def q_defaults(self) -> TabularConfig:
+        """Return the paper's learner for the task."""
+        is_paper = self.preset == "paper"
+        if self.agent == "tabular":
+            steps = self.steps or 20_000
+            return TabularConfig(
+                steps=steps, gamma=0.95, rate=0.2, epsilon=0.1, explore_for=0.3 * steps
+            )
+        if self.env.startswith("LunarLander"):
+            config = zhou_dqn(self.steps or (300_000 if is_paper else 100_000))
+            return replace(config, rate=1e-4, replay=250_000, warmup=5000, explore_for=25_000)
+        paper_steps = 20_000 if "Pendulum" in self.env else 50_000
+        return zhou_dqn(self.steps or (paper_steps if is_paper else 10_000))
+
+    def conditions(self) -> list[Condition]:
+        """List one condition for each number of copies."""
+        return [{"copies": copies, "label": f"{copies}x"} for copies in self.copies]
+
+    @functools.cached_property
+    def limit(self) -> int:
+        """The step at which an episode is cut."""
+        with contextlib.closing(simulators.make(self.env)) as env:
+            making.check_api(env)
+            return limits.choose_limit(env, self.episode_limit)
+
+    def cut_at(self) -> int:
+        """Return that step."""
+        return self.limit
+
+    def real_task(self) -> simulators.Env:
+        """Return the real environment, with discrete actions and an end to every episode."""
+        env = limits.limited(simulators.make(self.env), self.limit)
+        if isinstance(env.action_space, spaces.Discrete):
+            return env
+        return simulators.DiscreteActions(env)
+
+    @functools.cached_property
+    def table(self) -> envs.MDP:
+        """The task as a table, for a tabular agent."""
+        with self.real_task() as env:
+            table = simulators.finite(env)
+        if table.hurry and self.limit < table.limit:
+            raise InputError("a MiniGrid task's reward depends on its own limit, which it keeps")
+        return table._replace(limit=min(table.limit, self.limit))
+
+    @functools.cached_property
+    def has_batched_form(self) -> bool:
+        """Whether the task is Pendulum or CartPole, and the user's program has not changed it."""
+        if self.env not in ("Pendulum-v1", *CARTPOLE_LIMITS):
+            return False
+        batched = self.batched((1, 1), np.random.default_rng(0))
+        with contextlib.closing(self.real_task()) as env:
+            return limits.registered_limit(env) == batched.limit and trials.agree(env, batched)
+
+    def batched(self, shape: tuple[int, int], rng: Generator) -> envs.Dynamics:
+        """Return Pendulum or CartPole in batched form."""
+        if self.env == "Pendulum-v1":
+            return envs.Pendulums(shape, rng)
+        return envs.CartPoles(np.full(shape[0], 0.5), shape[1], rng, CARTPOLE_LIMITS[self.env])
+
+    def task(self, shape: tuple[int, int], rng: Generator, test: bool) -> envs.Batch:
+        """Return copies of the task, in the fastest form that it has."""
+        if self.agent == "tabular":
+            return envs.MDPs(self.table, shape, rng, test)
+        if self.has_batched_form:
+            return self.batched(shape, rng)
+        agents, copies = shape
+        rows = [
+            [simulators.for_network(self.real_task()) for _ in range(copies)] for _ in range(agents)
+        ]
+        return simulators.Gyms(rows, rng)
+
+    def batch(
+        self,
+        condition: Condition | None,
+        shape: tuple[int, int],
+        rng: Generator,
+        test: bool = False,
+    ) -> envs.Enlarged:
+        """Return the task under a condition's action set."""
+        task = self.task(shape, rng, test)
+        copies = condition["copies"] if condition else 1
+        return self.enlarge(task, ACTION_SETS[self.actions](task.actions, copies), rng)
+
+    def can_pause(self) -> bool:
+        """A simulator is restored by replaying its episode, which must depend on its seed alone."""
+        return self.agent == "tabular" or trials.observe([self.real_task]).forgets
+
+
+@dataclass(frozen=True, kw_only=True)
+class SemiDuplicate(SmallGap):
+    """Pendulum, where the copies of a push are weaker than the original."""
+
+    name = "semi-duplicate"
+    question = "Does DQN fall behind when the copies are weaker than the original?"
+
+    values: Annotated[
+        Sequence[float], About("the weak copies' strengths h", positive=True, high=1, distinct=True)
+    ] = (0.2, 0.5, 0.8)
+    copies: Copies = (5,)
+
+    def q_defaults(self) -> Config:
+        """Return the paper's DQN."""
+        return zhou_dqn(self.steps or (20_000 if self.preset == "paper" else 10_000))
+
+    def conditions(self) -> list[Condition]:
+        """List one condition for each strength and number of copies."""
+        found = []
+        for copies in self.copies:
+            size = f" {copies}x" if len(self.copies) > 1 else ""
+            found += [{"copies": copies, "h": h, "label": f"h={h}{size}"} for h in self.values]
+        return found
+
+    def batch(
+        self,
+        condition: Condition | None,
+        shape: tuple[int, int],
+        rng: Generator,
+        test: bool = False,
+    ) -> envs.Enlarged:
+        """Return pendulums with a torque for each strength."""
+        if condition:
+            actions, strengths = envs.semi_duplicate(condition["h"], condition["copies"])
+        else:
+            actions, strengths = envs.duplicate(3, 1), np.array([-1, 0, 1])
+        return self.enlarge(envs.Pendulums(shape, rng, 2 * strengths), actions, rng)

@@ -1,189 +1,277 @@
-"""Distracting DM Control."""
+"""Distracting DM Control (Agarwal et al. 2021): control from pixels, before unseen videos."""
 
-import math
-from functools import partial
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 from numpy.random import Generator
 
-from .. import envs
-from ..sweep import Cell, Data, Job, Outputs, Settings, Study, digest
-from .training import _by_method, _check_learner, _choose_methods
+from .. import envs, law, simulators
+from ..plots import Chart, Record, Series, Views
+from ..support import About, InputError, Json, changed
+from ..support.learners import Control, network_size
+from ..sweep import Cell, Data, Job, Needs, Outputs, split
+from .study import (
+    ByMethod,
+    Episodes,
+    Seeds,
+    Trained,
+    means_in_words,
+    methods_records,
+    methods_table,
+)
+from .training import check_warmup, repeated, with_pauses
+
+if TYPE_CHECKING:
+    from ..pse.control import Actor
+
+Videos = Sequence[Path | int]
+METHODS = "imitation", "imitation+pse", "drq", "drq+pse", "sac"
+SAC_STEPS = 20_000
+STACKED = 3  # frames in one observation
+WHAT_IS_SCORED = {
+    "imitation": (
+        "Imitation of a state-based expert, not the paper's DrQ. Return on unseen backgrounds"
+    ),
+    "drq": "Return on unseen backgrounds",
+    "sac": "Return from the true state, with no backgrounds",
+}
 
 
-class Distracting(Study):
-    name, cost, kind = "distracting", "5 min", "distracting"
+@dataclass(frozen=True, kw_only=True)
+class Distracting(Trained):
+    """Each row is a method. All of them follow one protocol: imitation, drq or sac."""
+
+    name = "distracting"
     question = "Does control from pixels survive background videos that it never saw?"
+    cost = "5 min"
+    kind = "distracting"
+    paper = {"methods": ["drq", "drq+pse"], "seeds": 5, "episodes": 100}
     libraries = "dm_control", "mujoco"
-    methods = "imitation", "imitation+pse", "drq", "drq+pse", "sac"
-    laptop: Settings = {
-        "env": "cartpole-swingup", "methods": ["imitation", "imitation+pse"], "backgrounds": None,
-        "seeds": 4, "steps": None, "episodes": 10, "learner": {}, "device": "cpu",
-    }  # fmt: skip
-    paper: Settings = {"methods": ["drq", "drq+pse"], "seeds": 5, "episodes": 100}
 
-    def complete(self, s: Settings) -> None:
-        from .. import pse, simulators
+    env: Annotated[str, About("the DM Control task")] = "cartpole-swingup"
+    methods: Annotated[
+        Sequence[str], About("imitation or drq, each with and without +pse; or sac", distinct=True)
+    ] = ("imitation", "imitation+pse")
+    backgrounds: Annotated[
+        str | None, About("a folder of videos, each a folder of frames (DAVIS's layout)")
+    ] = None
+    seeds: Seeds = 4
+    episodes: Episodes = 10
 
-        if s["env"] not in simulators.CONTROL_TASKS:
-            raise ValueError(f"distracting takes --env {', '.join(simulators.CONTROL_TASKS)}")
-        _choose_methods(s, self.methods)
-        if len(kinds := {method.removesuffix("+pse") for method in s["methods"]}) > 1:
-            raise ValueError("imitation, drq and sac differ in what a step is: run them apart")
-        _check_learner(s, pse.Control.__annotations__.keys() - {"device"})
-        simulators.Scene(s["env"])
-        if s["backgrounds"]:
-            s["backgrounds"] = str(Path(s["backgrounds"]).expanduser().resolve())
-            files = (
-                file
-                for part in self.videos(s)
-                for video in part
-                for file in sorted(video.iterdir())
-            )
-            s["frames"] = digest(
-                [(file.parent.name, file.name, file.stat().st_size) for file in files]
-            )
-        s["protocol"] = kinds.pop()
-        recipe: Settings = {}
-        if s["protocol"] == "drq":  # 500,000 frames as DrQ, then as many again with or without PSEs
-            recipe = {"conv": [[32, 3, 2], *[[32, 3, 1]] * 3], "hidden": [1024, 1024], "batch": 512}
-        elif s["protocol"] == "imitation":
-            recipe = {"conv": [[16, 4, 4], [32, 3, 2], [32, 3, 2]], "anchors": 16, "alpha": 0.1}
-        steps = {
-            "drq": 10**6 // simulators.CONTROL_TASKS[s["env"]],
-            "sac": 20_000,
-            "imitation": 4000,
-        }
-        s["learner"], s["steps"] = recipe | s["learner"], s["steps"] or steps[s["protocol"]]
-        s["expert_steps"] = (
-            min(steps["sac"], 5 * s["steps"]) if s["protocol"] == "imitation" else None
-        )
+    @functools.cached_property
+    def protocol(self) -> str:
+        """What all the methods are, apart from their PSEs."""
+        for method in self.methods:
+            if method not in METHODS:
+                raise InputError(f"there is no method {method}: choose from {', '.join(METHODS)}")
+        protocols = {method.removesuffix("+pse") for method in self.methods}
+        if len(protocols) > 1:
+            raise InputError("imitation, drq and sac differ in what a step is: run them apart")
+        return protocols.pop()
 
-    def videos(self, s: Settings) -> tuple[Any, Any]:
-        from ..simulators import video_folders
+    @functools.cached_property
+    def config(self) -> Control:
+        """The learner's settings, with the user's changes."""
+        unused = ["device"]
+        if self.protocol == "drq":
+            conv = (32, 3, 2), (32, 3, 1), (32, 3, 1), (32, 3, 1)
+            defaults = Control(conv=conv, hidden=(1024, 1024), batch=512, device=self.device)
+        elif self.protocol == "imitation":
+            layers = (16, 4, 4), (32, 3, 2), (32, 3, 2)
+            defaults = Control(conv=layers, anchors=16, alpha=0.1, device=self.device)
+            unused += ["batch", "gamma", "warmup", "replay"]
+        else:
+            defaults = Control(device=self.device)
+            unused += ["conv"]
+        if not any(method.endswith("+pse") for method in self.methods):
+            unused += ["alpha", "temperature", "beta"]
+            if self.protocol != "imitation":
+                unused += ["anchors"]
+        return changed(defaults, self.learner, f"{', '.join(self.methods)}'s learner", unused)
 
-        return video_folders(s["backgrounds"]) if s["backgrounds"] else (range(2), range(2, 32))
+    def total_steps(self) -> int:
+        """Return the steps. DrQ takes 500,000 frames, then as many again with or without PSEs."""
+        drq_steps = 10**6 // simulators.CONTROL_TASKS[self.env]
+        return self.steps or {"drq": drq_steps, "sac": SAC_STEPS, "imitation": 4000}[self.protocol]
 
-    def rows(self, s: Settings) -> list[str]:
-        return s["methods"]
+    def videos(self) -> tuple[Videos, Videos]:
+        """Return the videos for training, and those for the test."""
+        if self.protocol == "sac":
+            return (), ()
+        if self.backgrounds is None:
+            return range(2), range(2, 32)
+        return simulators.video_folders(Path(self.backgrounds).expanduser())
 
-    def jobs(self, s: Settings) -> list[list[Cell]]:
-        if s["protocol"] != "imitation":
-            return super().jobs(s)
-        rows = range(len(s["methods"]))  # the methods of one seed share an expert
-        return [[(row, seed) for row in rows] for seed in range(s["seeds"])]
+    def check(self) -> None:
+        """Refuse an unknown task, a machine that cannot draw, and a run that would not learn."""
+        if self.env not in simulators.CONTROL_TASKS:
+            raise InputError(f"distracting takes --env {', '.join(simulators.CONTROL_TASKS)}")
+        if self.protocol == "sac" and self.backgrounds:
+            raise InputError("sac learns from the true state, so it has no use for backgrounds")
+        if self.protocol != "imitation":
+            check_warmup(self.total_steps(), self.config.warmup)
+        if not self.config.hidden or (self.protocol != "sac" and not self.config.conv):
+            raise InputError("this learner needs a hidden layer, and from pixels a convolution")
+        self.videos()
+        simulators.Scene(self.env)
 
-    def needs(self, s: Settings) -> tuple[float, float]:
-        if s["protocol"] != "drq":
-            return 5e8 * (s["protocol"] == "imitation"), 1e6
-        frames = 1.05 * min(s["learner"].get("replay", 100_000), s["steps"]) + 25_000
-        return frames * 84 * 84 * 3 + 4e6 * s["learner"]["batch"], 5e7
+    def described(self) -> dict[str, object]:
+        """Return the settings, with all of the learner's."""
+        steps = self.total_steps()
+        learner = self.config.as_dict()
+        return self.as_dict() | {"protocol": self.protocol, "steps": steps, "learner": learner}
 
-    def batch(self, s: Settings, videos: Any, copies: int, rng: Generator, span: int = 0) -> Any:
-        from .. import agents, simulators
+    def rows(self) -> list[str]:
+        """Name the methods."""
+        return list(self.methods)
 
-        batch = simulators.Gyms([[simulators.Scene(s["env"], videos) for _ in range(copies)]], rng)
-        return agents.Frames(batch, 3, span, s["device"]) if videos else batch
+    def jobs(self) -> list[list[Cell]]:
+        """The imitators of one seed share an expert, and so a job."""
+        rows = range(len(self.methods))
+        if self.protocol != "imitation":
+            return split(rows, self.seeds, most=1)
+        return [[(row, seed) for row in rows] for seed in range(self.seeds)]
 
-    def test(self, s: Settings, actor: Any, videos: Any, episodes: int, rng: Generator) -> float:
-        copies = max(c for c in range(1, 6) if episodes % c == 0)
-        batch = self.batch(s, videos, copies, rng)
-        act = partial(actor.act, frames=batch.frames)
-        return float(np.mean([envs.play(act, batch)[0] for _ in range(episodes // copies)]))
+    def needs(self) -> Needs:
+        """Return what the networks and the frames take."""
+        config = self.config
+        shape = (24,) if self.protocol == "sac" else (84, 84, 3 * STACKED)
+        narrow = [] if self.protocol == "sac" else [50]
+        weights, units = network_size(shape, config.conv, [*narrow, *config.hidden, 256])
+        networks = 4 * (20 * weights + 4 * units * config.batch)
+        frames = {
+            "sac": 0,
+            "imitation": 20_000,
+            "drq": 1.05 * min(config.replay, self.total_steps()) + 25_000,
+        }[self.protocol]
+        return Needs(networks + frames * 84 * 84 * 3, 20 * weights)
 
-    def work(self, s: Settings, job: Job) -> Outputs:
+    def batch(self, videos: Videos, copies: int, rng: Generator, span: int = 0) -> envs.Batch:
+        """Return one agent's scenes, whose frames are kept for `span` steps."""
+        from ..agents import Frames
+
+        scenes = simulators.Gyms([[simulators.Scene(self.env, videos) for _ in range(copies)]], rng)
+        return Frames(scenes, STACKED, span, self.device) if videos else scenes
+
+    def test(self, actor: "Actor", videos: Videos, episodes: int, rng: Generator) -> float:
+        """Return an actor's mean return in front of these videos."""
+        batch = self.batch(videos, envs.copies_for(episodes, most=5), rng)
+        act = functools.partial(actor.act, frames=batch.frames)
+        return float(envs.play_many(lambda _: act, batch, episodes).returns.mean())
+
+    def work(self, job: Job) -> Outputs:
+        """Train, and test in front of the training videos and of the others."""
         from .. import pse
 
-        train, unseen = self.videos(s) if s["protocol"] != "sac" else ((), ())
-        learn = self.imitate if s["protocol"] == "imitation" else self.reinforce
-        actors, found = learn(s, job, train, unseen)
-        for name, videos in ("seen", train), ("unseen", unseen):
-            found[name] = np.array(
-                [self.test(s, actor, videos, s["episodes"], job.rng(3)) for actor in actors]
-            )
-        weights = list(map(pse.saved, actors))
+        actors, found = self.imitate(job) if self.protocol == "imitation" else self.reinforce(job)
+        for name, videos in zip(("seen", "unseen"), self.videos()):
+            scores = [self.test(actor, videos, self.episodes, job.rng(3)) for actor in actors]
+            found[name] = np.array(scores)
+        weights = [pse.saved(actor) for actor in actors]
         return found | {name: np.concatenate([w[name] for w in weights]) for name in weights[0]}
 
-    def reinforce(
-        self, s: Settings, job: Job, train: Any, unseen: Any
-    ) -> tuple[list[Any], Outputs]:
+    def reinforce(self, job: Job) -> tuple[Sequence["Actor"], Outputs]:
         """Train by SAC. With PSEs, the policy at half-way is the expert that gives the PSM."""
         from .. import pse
 
-        config, steps = pse.Control(**s["learner"], device=s["device"]), s["steps"]
+        seen, unseen = self.videos()
+        total = self.total_steps()
         rng = np.random.default_rng(job.seeds[0])  # the same first half with and without PSEs
-        batch = self.batch(s, train, 1, rng.spawn(1)[0], min(config.replay, steps))
-        agent = pse.SAC(batch, config, steps, rng)
-        count = min(steps // 1000 + 1, 50) * s["methods"][job.rows[0]].endswith("+pse")
-        episodes = pse.Episodes(s["env"], train, count)
+        batch = self.batch(seen, 1, rng.spawn(1)[0], min(self.config.replay, total))
+        agent = pse.SAC(batch, self.config, total, rng)
+        has_pses = self.methods[job.rows[0]].endswith("+pse")
+        episodes = pse.Episodes(self.env, seen, min(total // 1000 + 1, 50) if has_pses else 0)
         job.keep(agent, batch, episodes)
-        while agent.steps < steps:
-            if agent.steps >= steps // 2 and episodes.count < count:
-                episodes.record(agent, self.batch(s, train, 1, rng), rng, noise=0)
-            else:
-                agent.step(batch, episodes if episodes.count else None)
-                if agent.steps % math.ceil(steps / 10) == 0:
-                    job.record(
-                        agent.steps,
-                        [self.test(s, agent, unseen, min(s["episodes"], 5), job.rng(2))],
-                    )
-            job.rest(0.98 * agent.steps / steps)
+
+        def step() -> None:
+            while agent.steps >= total // 2 and not episodes.is_full():
+                episodes.record(agent, self.batch(seen, 1, rng), rng, noise=0)
+            agent.step(batch, episodes if episodes.count else None)
+
+        for count in with_pauses(job, repeated(step, agent.steps, total), total, pauses=10):
+            job.record(count, [self.test(agent, unseen, min(self.episodes, 5), job.rng(2))])
         return [agent], {}
 
-    def imitate(self, s: Settings, job: Job, train: Any, unseen: Any) -> tuple[list[Any], Outputs]:
+    def imitate(self, job: Job) -> tuple[Sequence["Actor"], Outputs]:
         """Train an expert on the true state, record it, and copy it from pixels by each method."""
         from .. import pse
 
-        rng, steps, first = job.rng(0), s["steps"], s["expert_steps"]
-        batch = self.batch(s, (), 1, job.rng(1))
-        config = pse.Control(**s["learner"], device=s["device"])
-        expert = pse.SAC(batch, pse.Control(device=s["device"]), first, rng)
-        episodes = pse.Episodes(
-            s["env"], train, min(steps // 100 + 1, 6000 // pse.Episodes.length(s["env"]))
-        )
-        mimics = [pse.Mimic((84, 84, 9), batch.actions, config, job.rng(4)) for _ in job.rows]
+        seen, unseen = self.videos()
+        total = self.total_steps()
+        expert_steps = min(SAC_STEPS, 5 * total)
+        rng = job.rng(0)
+        batch = self.batch((), 1, job.rng(1))
+        usual = Control(warmup=min(Control.warmup, expert_steps // 2), device=self.device)
+        expert = pse.SAC(batch, usual, expert_steps, rng)
+        recordings = min(total // 100 + 1, 6000 // pse.Episodes.length(self.env))
+        episodes = pse.Episodes(self.env, seen, recordings)
+        shape = 84, 84, 3 * STACKED
+        mimics = [pse.Mimic(shape, batch.actions, self.config, job.rng(4)) for _ in job.rows]
         job.keep(expert, batch, episodes, mimics)
-        while expert.steps < first:
-            expert.step(batch)
-            job.rest(0.3 * expert.steps / first)
-        while episodes.count < len(episodes.actions):
+
+        steps = repeated(lambda: expert.step(batch), expert.steps, expert_steps)
+        list(with_pauses(job, steps, expert_steps, pauses=0, share=(0, 0.3)))
+        while not episodes.is_full():
             episodes.record(expert, batch, rng, noise=0.5)
-        while mimics[0].steps < steps:
-            x, y, actions, d = episodes.draw(rng, config.anchors)
+
+        def copy_expert() -> None:
+            x, y, actions, d = episodes.draw(rng, self.config.anchors)
             for row, mimic in zip(job.rows, mimics):
-                mimic.learn(x, y, actions, d if s["methods"][row].endswith("+pse") else None, steps)
-            if mimics[0].steps % math.ceil(steps / 4) == 0:
-                job.record(
-                    mimics[0].steps,
-                    [self.test(s, m, unseen, min(s["episodes"], 2), job.rng(2)) for m in mimics],
-                )
-            job.rest(0.3 + 0.65 * mimics[0].steps / steps)
-        score = self.test(s, expert, (), s["episodes"], job.rng(3))
+                has_pses = self.methods[row].endswith("+pse")
+                mimic.learn(x, y, actions, d if has_pses else None, total)
+
+        steps = repeated(copy_expert, mimics[0].steps, total)
+        for count in with_pauses(job, steps, total, pauses=4, share=(0.3, 0.95)):
+            brief = min(self.episodes, 2)
+            job.record(count, [self.test(mimic, unseen, brief, job.rng(2)) for mimic in mimics])
+        score = self.test(expert, (), self.episodes, job.rng(3))
         return mimics, {"expert": np.full(len(mimics), score)}
 
-    def summarise(self, s: Settings, data: Data) -> dict[str, Any]:
-        from ..law import mean_interval
-
-        result: Settings = {key: dict(zip(s["methods"], data[key])) for key in ("seen", "unseen")}
-        what = {
-            "imitation": "Imitation of a state-based expert, not the paper's DrQ. "
-            "Return on unseen backgrounds",
-            "drq": "Return on unseen backgrounds",
-            "sac": "Return from the true state, with no backgrounds",
-        }[s["protocol"]]
-        verdict, gain, interval = f"{what}: {_by_method(result['unseen'], '.0f')}.", None, None
-        if len(s["methods"]) == 2:
-            gain, interval = mean_interval(
-                result["unseen"][s["protocol"] + "+pse"] - result["unseen"][s["protocol"]]
-            )
-            verdict += f" PSEs add {gain:+.0f}" + (
-                " (95% interval {:+.0f} to {:+.0f}).".format(*interval) if interval else "."
-            )
-        result |= {
+    def summarise(self, data: Data) -> Json:
+        """Compare the methods on unseen backgrounds, seed by seed."""
+        unseen = dict(zip(self.methods, data["unseen"]))
+        verdict = f"{WHAT_IS_SCORED[self.protocol]}: {means_in_words(unseen, '.0f')}."
+        gain = interval = None
+        if len(self.methods) == 2:
+            gains = unseen[f"{self.protocol}+pse"] - unseen[self.protocol]
+            gain, interval = law.mean_interval(gains)
+            sure = " (95% interval {:+.0f} to {:+.0f})".format(*interval) if interval else ""
+            verdict += f" PSEs add {gain:+.0f}{sure}."
+        return {
+            "seen": dict(zip(self.methods, data["seen"])),
+            "unseen": unseen,
             "expert": data["expert"][0] if "expert" in data else None,
             "gain": gain,
             "gain_ci": interval,
+            "verdict": verdict,
+            "notes": [],
         }
-        return result | {"verdict": verdict, "notes": []}
+
+    @staticmethod
+    def views(result: Json, log: bool) -> Views:
+        """Show each seed's return on unseen against seen backgrounds."""
+        figures: Views = {"Figures": [methods_table(result, _columns(result), ".0f")]}
+        if result["settings"]["protocol"] == "sac":
+            return figures
+        seen = result["seen"]
+        series = [Series(name, seen[name], y, "dots") for name, y in result["unseen"].items()]
+        title = "Each seed's return on unseen backgrounds"
+        return {"Returns": [Chart(title, "return on seen backgrounds", series)], **figures}
+
+    @staticmethod
+    def records(result: Json) -> Iterator[Record]:
+        """Yield each seed's returns."""
+        return methods_records(result, _columns(result), "test", "return")
+
+
+def _columns(result: Json) -> dict[str, ByMethod]:
+    if result["settings"]["protocol"] == "sac":
+        return {"state": result["seen"]}
+    columns = {"seen": result["seen"], "unseen": result["unseen"]}
+    if result["expert"]:
+        columns["expert"] = dict.fromkeys(result["seen"], result["expert"])
+    return columns

@@ -1,255 +1,375 @@
-"""What every gradient study does."""
+"""What every gradient study does: train on each value of a stimulus, test on all, fit the law."""
 
-import contextlib
 import copy
-import inspect
+import functools
 import math
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from .. import envs
-from ..sweep import Array, Cell, Data, Job, Outputs, Settings, Study, split
-from .training import _agent, _choose_learner, _label, _replay_bytes, _training
+from .. import envs, law
+from ..simulators import Env, training
+from ..simulators.outfits import Outfit
+from ..simulators.policies import Agent, Source
+from ..support import About, Array, Given, InputError, Json, require
+from ..support.learners import Config, TabularConfig
+from ..support.seeding import seed_globals
+from ..sweep import Cell, Data, Job, Needs, Outputs, split
+from ..sweep.program import Carried
+from . import gradient_views
+from .study import Trained
+from .training import Sizes, copies_of, q_config, q_learner, q_needs, q_training
 
-VECTOR_DQN: Settings = {
-    "steps": 25_000, "copies": 8, "hidden": [128, 128], "batch": 64, "double": True,
-    "lookahead": 5, "rate": 1e-3, "final_rate": 1e-4, "target_every": 50, "explore_share": 0.15,
-    "warmup": 200, "replay": 100_000, "standardise": True, "reward_scale": 0.1,
-}  # fmt: skip
-PIXEL_DQN: Settings = {
-    "steps": 6000, "copies": 8, "conv": [[16, 8, 4], [16, 4, 2]], "hidden": [128], "batch": 32,
-    "double": True, "lookahead": 16, "hold": 2, "gamma": 0.98, "rate": 1e-3, "final_rate": 1e-4,
-    "target_every": 50, "explore_share": 0.2, "warmup": 100, "replay": 30_000,
-}  # fmt: skip
-PPO: Settings = {"steps": 100_000, "n_steps": 128}
+Values = Annotated[Sequence[object], About("the stimulus values", distinct=True)]
+Period = Annotated[
+    float | None, About("the period of a stimulus that goes round a circle", positive=True)
+]
+CHECK_EPISODES = 10  # for choosing among an agent's checkpoints
 
 
-class Gradient(Study):
-    """Train on each value of a stimulus, test on all, and fit the law.
+def vector_dqn(steps: int) -> Config:
+    """Return the usual DQN for a task whose observation is a vector."""
+    return Config(
+        steps=steps,
+        copies=8,
+        hidden=(128, 128),
+        batch=64,
+        double=True,
+        lookahead=5,
+        rate=1e-3,
+        final_rate=1e-4,
+        target_every=50,
+        explore_for=0.15 * steps,
+        warmup=200,
+        replay=100_000,
+        standardise=True,
+        reward_scale=0.1,
+    )
 
-    A subclass needs only `make_env`; it may replace `batch` and `score` with something faster.
-    """
+
+def pixel_dqn(steps: int) -> Config:
+    """Return the usual DQN for a task that is seen in pixels."""
+    return Config(
+        steps=steps,
+        copies=8,
+        conv=((16, 8, 4), (16, 4, 2)),
+        hidden=(128,),
+        batch=32,
+        double=True,
+        lookahead=16,
+        hold=(2,),
+        gamma=0.98,
+        rate=1e-3,
+        final_rate=1e-4,
+        target_every=50,
+        explore_for=0.2 * steps,
+        warmup=100,
+        replay=30_000,
+    )
+
+
+class PPO(NamedTuple):
+    """How Stable-Baselines3's PPO is trained."""
+
+    steps: int
+    arguments: Given
+
+
+class Subjects(NamedTuple):
+    """Trained agents, ready to be tested: a population of Q-learners, or one outside agent."""
+
+    begin: Callable[[envs.Batch | None], envs.Policy]  # gives the policy for a round of episodes
+    outfits: Sequence[Outfit]  # what each agent was trained behind
+    outsider: Agent | None = None
+
+    @classmethod
+    def of(cls, agent: Agent, outfit: Outfit) -> "Subjects":
+        """Take one agent that is not gengrad's own."""
+        return cls(agent.begin, [outfit], agent)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gradient(Trained):
+    """A gradient study. A subclass says how its task is made, trained on in a batch, and scored."""
 
     kind = "gradient"
-    stimulus = "stimulus"
-    limits = -math.inf, math.inf  # of a numeric stimulus, where only numbers make sense
-    extra: str | None = None
-    checks = 10  # tests on the training stimulus, of which the best checkpoint is kept
-    population = 12
-    laptop: Settings = {
-        "values": None, "seeds": 5, "steps": None, "agent": "dqn", "episodes": 20, "floor": None,
-        "period": None, "learner": {}, "device": "cpu",
-    }  # fmt: skip
-    paper: Settings = {"agent": "ppo", "seeds": 5, "episodes": 100}
+    paper = {"agent": "ppo", "seeds": 5}
+    stimulus: ClassVar[str] = "stimulus"
+    bounds: ClassVar[tuple[float, float] | None] = None  # where only numbers make sense
+    checks: ClassVar[int] = 10  # tests on the training stimulus; the best checkpoint is kept
+    population: ClassVar[int] = 12  # the most Q-learners in one job
 
-    def make_env(self, s: Settings, row: int) -> Any:
-        """Return the Gymnasium environment for the stimulus s["values"][row]."""
+    values: Values
+    agent: Annotated[Literal["dqn", "tabular", "ppo"], About("who learns")] = "dqn"
+    sample: Annotated[bool, About("test a stochastic policy by sampling, not greedily")] = False
+    floor: Annotated[float | None, About("the score that means that nothing carried over")] = None
+    period: Period = None
+
+    views = staticmethod(gradient_views.views)
+    live_views = staticmethod(gradient_views.live_views)
+    records = staticmethod(gradient_views.records)
+
+    # What a subclass says
+
+    def task(self, row: int) -> Env:
+        """Return the Gymnasium environment for the stimulus values[row]."""
         raise NotImplementedError
 
-    def learners(self, s: Settings) -> dict[str, Settings]:
-        return {"dqn": VECTOR_DQN, "ppo": PPO}
+    def batch(self, rows: Array, copies: int, rng: Generator) -> envs.Batch:
+        """Return the tasks on which Q-learners train, one of the `rows` for each."""
+        raise NotImplementedError
 
-    def complete(self, s: Settings) -> None:
-        low, high = self.limits
-        if len(s["values"] or []) < 2:
-            raise ValueError("a gradient needs at least 2 stimuli: list them with --values")
-        for value in s["values"] if low > -math.inf else []:
-            if not isinstance(value, int | float) or not low <= value <= high:
-                raise ValueError(
-                    f"{self.stimulus} must be a number from {low} to {high}, not {value!r}"
-                )
-        for extra in [self.extra] * bool(self.extra) + ["sb3"] * (s["agent"] == "ppo"):
-            from ..simulators import require
+    def sizes(self) -> Sizes:
+        """Return the sizes of that batch."""
+        return Sizes.of(self.batch(np.zeros(1, int), 1, np.random.default_rng(0)))
 
-            require(str(extra))
-        learners = self.learners(s)
-        if s["agent"] not in learners:
-            raise ValueError(f"{self.name} takes --agent {' or '.join(learners)}, not {s['agent']}")
-        _choose_learner(s, learners[s["agent"]])
+    def score(
+        self, subjects: Subjects, rows: Array, rng: Generator, brief: bool = False
+    ) -> Outputs:
+        """Test each agent on the stimuli rows[agent]. Each output is [agent, stimulus]."""
+        raise NotImplementedError
 
-    def rows(self, s: Settings) -> list[str]:
-        return [_label(value) for value in s["values"]]
+    def learned(self, own: Outputs, data: Data) -> tuple[Array, str]:
+        """Return which agents [seed, stimulus] learned their own task, and the rule in words."""
+        raise NotImplementedError
 
-    def jobs(self, s: Settings) -> list[list[Cell]]:
-        alone = s["agent"] not in ("dqn", "tabular") or s["learner"].get("conv")
-        return split(range(len(s["values"])), s["seeds"], 1 if alone else self.population)
+    def q_defaults(self) -> TabularConfig:
+        """Return the settings of the study's Q-learner."""
+        return vector_dqn(self.steps or 25_000)
 
-    def needs(self, s: Settings) -> tuple[float, float]:
-        return max(map(len, self.jobs(s))) * _replay_bytes(s, self.example(s)), 0
+    def ppo_defaults(self) -> PPO:
+        """Return the settings of the study's PPO."""
+        return PPO(100_000, {"n_steps": 128})
 
-    def example(self, s: Settings) -> Array:
-        """Return something as large as one observation in the replay."""
-        return np.zeros(4)
+    def chance(self, job: Job) -> Outputs:
+        """Return a random policy's returns on each agent's stimulus, if the study needs them."""
+        return {}
 
-    def finite(self, s: Settings, row: int) -> list[envs.MDP]:
+    def finite(self, row: int) -> list[envs.MDP]:
         """Return the task as MDPs that together hold every start, or none if it is not finite."""
         return []
 
-    def batch(self, s: Settings, rows: Array, copies: int, rng: Generator) -> Any:
-        from ..simulators import Gyms, for_network
+    # Settings
 
-        return Gyms([[for_network(self.make_env(s, r)) for _ in range(copies)] for r in rows], rng)
+    @functools.cached_property
+    def config(self) -> TabularConfig:
+        """The Q-learner's settings, with the user's changes."""
+        defaults = self.q_defaults()
+        if self.agent == "tabular" and isinstance(defaults, Config):
+            raise InputError(f"{self.name} takes --agent dqn or ppo, not tabular")
+        return q_config(defaults, self.learner, self.device, fixed=["discover"])
 
-    def score(
-        self, s: Settings, act: envs.Policy, rows: Array, episodes: int, rng: Generator
-    ) -> Outputs:
-        """Test each agent on the stimuli rows[agent]; each output is [agent, stimulus, ...]."""
+    @functools.cached_property
+    def ppo(self) -> PPO:
+        """PPO's settings, with the user's changes."""
+        require("sb3")
+        steps, arguments = self.ppo_defaults()
+        changes = training.check_ppo_arguments(self.learner) if self.learner else {}
+        return PPO(self.steps or steps, {**arguments, **changes})
+
+    def trains_q(self) -> bool:
+        """Say whether the agents are gengrad's own Q-learners."""
+        return self.agent != "ppo"
+
+    def stimulus_name(self) -> str:
+        """Return what the stimulus is called."""
+        return self.stimulus
+
+    def stimuli(self) -> list[object]:
+        """Return the values as a result holds them: numbers, or else text."""
+        return [x if isinstance(x, int | float | str) else repr(x) for x in self.values]
+
+    def numbers(self) -> list[float]:
+        """Return the values, or refuse them if they are not all numbers within the bounds."""
+        low, high = self.bounds or (-math.inf, math.inf)
         found = []
-        copies = max(c for c in range(1, 11) if episodes % c == 0)
-        for column in rows.T:
-            with contextlib.closing(self.batch(s, column, copies, rng)) as batch:
-                found.append(np.dstack([envs.play(act, batch) for _ in range(episodes // copies)]))
-        returns, last = np.transpose(found, (1, 2, 0, 3))
-        return {"returns": returns.mean(-1), "spread": returns.std(-1)} | self.outcomes(last)
+        for value in self.values:
+            if not isinstance(value, int | float) or not low <= value <= high:
+                wanted = f"a number from {low} to {high}" if self.bounds else "a number"
+                raise InputError(f"{self.stimulus_name()} must be {wanted}, not {value!r}")
+            found.append(value)
+        return found
 
-    def outcomes(self, last_rewards: Array) -> Outputs:
-        return {}
+    def check(self) -> None:
+        """Refuse too few stimuli, and settings that would do nothing."""
+        if len(self.values) < 2:
+            raise InputError("a gradient needs at least 2 stimuli: list them with --values")
+        if self.bounds or self.period:
+            self.numbers()
+        if self.sample and self.trains_q():
+            raise InputError("a Q-learner has no stochastic policy to sample: use --agent ppo")
 
-    def work(self, s: Settings, job: Job) -> Outputs:
-        act, weights = self.learn_ppo(s, job) if s["agent"] == "ppo" else self.learn(s, job)
-        every = np.tile(np.arange(len(s["values"])), (len(job.rows), 1))
-        outputs = self.score(s, act, every, s.get("episodes", 0), job.rng(3))  # fresh episodes
-        job.picture = outputs["returns"]
-        return outputs | weights | self.chance(s, job)
+    def described(self) -> dict[str, object]:
+        """Return the settings, with all of the learner's."""
+        return self.as_dict() | {"values": self.stimuli()} | self.described_learner()
 
-    def learn(self, s: Settings, job: Job) -> tuple[envs.Policy, Outputs]:
-        """Train, and go back to each agent's best checkpoint on its own stimulus."""
-        batch = self.batch(s, job.rows, s["learner"].get("copies", 1), job.rng(0))
-        agent, rng = _agent(s, batch, job), job.rng(2)
-        best, kept = np.full(len(job.rows), -np.inf), copy.deepcopy(agent.weights)
-        for step in _training(agent, batch, job, self.checks, rng, best, kept, share=0.85):
-            own = self.score(s, agent.act, job.rows[:, None], 10, rng)["returns"][:, 0]
+    def described_learner(self) -> dict[str, object]:
+        """Return the learner's steps and settings."""
+        if self.trains_q():
+            return {"steps": self.config.steps, "learner": self.config.as_dict()}
+        return {"steps": self.ppo.steps, "learner": self.ppo.arguments}
+
+    def rows(self) -> list[str]:
+        """Name the stimuli."""
+        return [f"{x:.10g}" if isinstance(x, float) else str(x) for x in self.stimuli()]
+
+    def most_together(self) -> int:
+        """Return how many agents share a job. Convolutions gain nothing by it."""
+        if not self.trains_q() or (isinstance(self.config, Config) and self.config.conv):
+            return 1
+        return self.population
+
+    def jobs(self) -> list[list[Cell]]:
+        """Deal the agents into populations."""
+        return split(range(len(self.values)), self.seeds, self.most_together())
+
+    def needs(self) -> Needs:
+        """Return what the largest population takes."""
+        if not self.trains_q():
+            return Needs()
+        return q_needs(self.config, self.sizes(), agents=max(map(len, self.jobs())))
+
+    # Work
+
+    def work(self, job: Job) -> Outputs:
+        """Train each agent on its stimulus, and test it on all of them with fresh episodes."""
+        subjects, kept = self.train_q(job) if self.trains_q() else self.train_outside(job)
+        every = np.tile(np.arange(len(self.values)), (len(job.rows), 1))
+        scores = self.score(subjects, every, job.rng(3))
+        job.picture = scores["returns"]
+        return scores | kept | _saved_statistics(subjects.outfits) | self.chance(job)
+
+    def train_q(self, job: Job) -> tuple[Subjects, Outputs]:
+        """Train Q-learners, and go back to each one's best checkpoint on its own stimulus."""
+        batch = self.batch(job.rows, copies_of(self.config), job.rng(0))
+        agent = q_learner(self.config, batch, job)
+        rng = job.rng(2)
+        best_scores = np.full(len(job.rows), -np.inf)
+        best_weights: Any = copy.deepcopy(agent.weights)
+        best_outfits = self.outfits(batch, job.rows)
+        for step in q_training(job, agent, batch, self.checks, rng, best_scores, best_weights):
+            outfits = self.outfits(batch, job.rows)
+            subjects = Subjects(lambda _: agent.act, outfits)
+            own = self.score(subjects, job.rows[:, None], rng, brief=True)["returns"][:, 0]
             job.record(step, own)
-            better = own >= best
-            # An untrained network predates the scaling of the inputs, so it is never kept.
-            best[better], kept[better] = own[better] if step else -np.inf, agent.weights[better]
-        agent.weights[:] = kept
-        return agent.act, agent.saved()
+            if step == 0:  # an untrained network predates the scaling of its inputs
+                continue
+            for i in np.flatnonzero(own >= best_scores):
+                best_scores[i] = own[i]
+                best_weights[i] = agent.weights[i]
+                best_outfits[i] = outfits[i]
+        agent.weights[:] = best_weights
+        batch.close()
+        return Subjects(lambda _: agent.act, best_outfits), agent.saved()
 
-    def learn_ppo(self, s: Settings, job: Job) -> tuple[envs.Policy, Outputs]:
-        from ..simulators import for_network, ppo
+    def outfits(self, batch: envs.Batch, rows: Array) -> list[Outfit]:
+        """Return what each Q-learner is being trained behind, as it is now."""
+        return [Outfit() for _ in rows]
 
-        def acting(model: Any) -> envs.Policy:
-            return lambda seen: model.predict(self.shown(s, seen[0]), deterministic=True)[0][None]
+    def train_outside(self, job: Job) -> tuple[Subjects, Outputs]:
+        """Train one PPO agent."""
+        seed = int(job.rngs()[0].integers(2**31))
+        supplier = self.supplier(job, seed, self.ppo.steps)
+        row = job.rows[0]
 
-        def score(model: Any) -> float:
-            return self.score(s, acting(model), job.rows[:, None], 10, job.rng(2))["returns"].item()
+        def tested(checkpoint: Source) -> Subjects:
+            assert isinstance(checkpoint.wrappers, Sequence)
+            with self.task(row) as task:
+                outfit = Outfit.of(checkpoint.wrappers, task)
+            return Subjects.of(Agent(checkpoint.model, self.sample), outfit)
 
-        train = partial(ppo, score=score, device=s["device"], **s["learner"])
-        model, weights = _train_outside(
-            train, lambda: for_network(self.make_env(s, job.rows[0])), s, job
-        )
-        return acting(model), weights
+        def own_score(checkpoint: Source) -> float:
+            scores = self.score(tested(checkpoint), np.array([[row]]), job.rng(2), brief=True)
+            return float(scores["returns"].item())
 
-    def shown(self, s: Settings, observation: Array) -> Array:
-        """Turn a batch's observations into those of `make_env`."""
-        return observation
+        arguments = {**self.ppo.arguments, "device": self.device}
+        best = training.ppo(supplier, seed, self.ppo.steps, own_score, arguments)
+        return tested(best), saved_weights(best.model)
 
-    def chance(self, s: Settings, job: Job) -> Outputs:
-        """Return a random policy's returns on each agent's stimulus, the mark that it must beat."""
-        from ..simulators import episodes
+    def supplier(self, job: Job, seed: int, steps: int) -> training.Supplier:
+        """Return the `make_env` for an outside training, whose progress is read from its steps."""
+        count = 0
+        returns: list[float] = []
 
-        returns = []
-        for row, rng in zip(job.rows, job.rngs()):
-            with self.make_env(s, row) as env:
-                env.action_space.seed(int(rng.integers(2**31)))
-                seeds = rng.integers(2**31, size=min(s["episodes"], 20))
-                returns.append(episodes(env, lambda _: env.action_space.sample(), seeds))
-        return {"chance": np.array(returns)}
+        def report(episode_return: float | None) -> None:
+            nonlocal count
+            count += 1
+            if episode_return is not None:
+                returns.append(episode_return)
+            next_point = (len(job.steps) + 1) * steps / 20
+            if returns and next_point <= min(count, steps):
+                job.record(count, [np.mean(returns)])
+                returns.clear()
+            job.tick(0.85 * min(count / steps, 1))
 
-    def learned(self, s: Settings, own: dict[str, Array], data: Data) -> tuple[Array, str]:
-        """Return which agents [seed, stimulus] learned their own task, and the rule in words."""
-        chance = np.array(data["chance"]).reshape(len(s["values"]), -1)
-        error = np.sqrt(chance.var(1) / chance.shape[1] + own["spread"] ** 2 / s["episodes"])
-        lead = own["returns"] - chance.mean(1)
-        return lead > 2 * error, "two standard errors above a random policy"
+        seed_globals(seed)
+        return training.Supplier(Carried(functools.partial(self.task, job.rows[0])), seed, report)
 
-    def summarise(self, s: Settings, data: Data) -> dict[str, Any]:
-        from ..law import fit_law, neutrality
+    # Summary
 
-        tests = {
-            key: np.swapaxes(data[key], 0, 1)
-            for key in ("returns", "spread", "landing")
-            if key in data
-        }
+    def summarise(self, data: Data) -> Json:
+        """Leave out the agents that did not learn, and test the law on the rest."""
+        names: list[str] = [name for name in ("returns", "spread", "landing") if name in data]
+        tests = {name: np.swapaxes(data[name], 0, 1) for name in names}  # [seed, trained, tested]
         returns = tests["returns"]
-        learned, rule = self.learned(
-            s, {key: np.diagonal(x, 0, 1, 2) for key, x in tests.items()}, data
-        )
-        chance = float(np.mean(data.get("chance", 0)))
-        lowest = min(returns.min(), np.min(data.get("chance", 0)))
-        floor = s["floor"] if s["floor"] is not None else 0.0 if lowest >= 0 else min(chance, 0.0)
+        own = {name: np.diagonal(x, 0, 1, 2) for name, x in tests.items()}
+        learned, rule = self.learned(own, data)
         scores = np.where(learned[..., None], returns, np.nan)
-        result = fit_law(scores, floor, stimuli=s["values"], period=s["period"])
-        failed = [
+        floor = self.floor if self.floor is not None else _default_floor(returns, data)
+        result = law.fit_law(scores, floor, stimuli=self.stimuli(), period=self.period)
+        result["stimulus"] = self.stimulus_name()
+        result["returns"] = returns
+        result["failed"] = [
             {
-                "stimulus": s["values"][row],
-                "seed": s["seed"] + seed,
-                "score": returns[seed, row, row],
+                "stimulus": self.stimuli()[row],
+                "seed": self.seed + i,
+                "score": own["returns"][i, row],
             }
-            for seed, row in np.argwhere(~learned)
+            for i, row in np.argwhere(~learned)
         ]
-        if failed:
-            count = f"{len(failed)} of {learned.size} agents"
-            result["notes"].insert(
-                0, f"{count} did not reach {rule} on their own stimulus, and are left out of g."
-            )
-        result |= {"stimulus": self.stimulus, "returns": returns, "failed": failed}
-        result |= {"landing_rate": tests["landing"]} if "landing" in tests else {}
-        result |= {"chance": chance} if "chance" in data else {}
-        result["neutrality"] = None
-        with contextlib.suppress(ValueError):  # the task is not finite, or is past PSM's limit
-            tasks = [self.finite(s, row) for row in range(len(s["values"]))]
-            result["neutrality"] = neutrality(tasks) if tasks[0] else None
+        if result["failed"]:
+            count = f"{len(result['failed'])} of {learned.size} agents"
+            note = f"{count} did not reach {rule} on their own stimulus, and are left out of g."
+            result["notes"].insert(0, note)
+        if "landing" in tests:
+            result["landing_rate"] = tests["landing"]
+        if "chance" in data:
+            result["chance"] = float(np.mean(data["chance"]))
+        result["neutrality"] = self.neutrality()
         if result["neutrality"] is None:
             result["notes"].append("Neutrality is computed for small finite tasks alone.")
         return result
 
+    def neutrality(self) -> Array | None:
+        """Return the PSM between the same starts under each two stimuli, if it can be had."""
+        try:
+            tasks = [self.finite(row) for row in range(len(self.values))]
+            return law.neutrality(tasks) if tasks[0] else None
+        except InputError:  # the task is not finite, or is past PSM's limit
+            return None
 
-def _train_outside(
-    train: Callable[..., Any],
-    make_env: Callable[[], Any],
-    s: Settings,
-    job: Job,
-    stimulus: Any = None,
-) -> tuple[Any, Outputs]:
-    """Call someone else's training function with the arguments that it names. Its progress is
-    read from its environments."""
-    import random
 
-    import torch
+def _default_floor(returns: Array, data: Data) -> float:
+    chance = np.array(data.get("chance", 0))
+    if min(returns.min(), chance.min()) >= 0:
+        return 0.0
+    return min(float(chance.mean()), 0.0)
 
-    from ..simulators import Watched
 
-    count, returns = 0, list[float]()
-
-    def seen(total: float | None) -> None:
-        nonlocal count
-        count += 1
-        returns.extend([] if total is None else [total])
-        if returns and count * 20 >= s["steps"] * (len(job.steps) + 1) <= 20 * s["steps"]:
-            job.record(count, np.mean(returns, keepdims=True))
-            returns.clear()
-        job.tick(0.85 * min(count / s["steps"], 1))
-
-    def watched() -> Any:
-        env = Watched(make_env(), seen)
-        env.reset(seed=job.seeds[0])
-        env.action_space.seed(job.seeds[0])
-        return env
-
-    # Such code often draws on the global generators. This process is the job's own, so seed them.
-    seed = int(job.rngs()[0].integers(2**31))
-    for seeder in random.seed, np.random.seed, torch.manual_seed:
-        seeder(seed)
-    offered = {"make_env": watched, "stimulus": stimulus, "seed": seed, "steps": s["steps"]}
-    names = inspect.signature(train).parameters
-    arguments = {name: offered[name] for name in names if name in offered}
-    model = train(**arguments, **({"env": watched()} if "env" in names else {}))
+def saved_weights(model: object) -> Outputs:
+    """Return the weights of an outside agent, if it is made of torch modules."""
     module = getattr(model, "policy", model)
-    state = module.state_dict() if isinstance(module, torch.nn.Module) else {}
-    return model, {f"weights.{name}": value.cpu().numpy()[None] for name, value in state.items()}
+    state = module.state_dict() if hasattr(module, "named_parameters") else {}  # type: ignore[attr-defined]
+    tensors = {name: x for name, x in state.items() if hasattr(x, "numpy")}
+    return {f"weights.{name}": x.cpu().float().numpy()[None] for name, x in tensors.items()}
+
+
+def _saved_statistics(outfits: Sequence[Outfit]) -> Outputs:
+    saved = {}
+    for i, by_agent in enumerate(zip(*(outfit.statistics for outfit in outfits))):
+        saved[f"weights.normaliser.{i}.mean"] = np.array([each.mean for each in by_agent])
+        saved[f"weights.normaliser.{i}.var"] = np.array([each.var for each in by_agent])
+    return saved

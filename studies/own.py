@@ -1,176 +1,362 @@
-"""Gradients of the user's own environment and agent."""
+"""Gradients of the user's own environment, and perhaps of their own agents."""
 
 import contextlib
+import dataclasses
+import functools
 import inspect
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from .. import envs
-from ..sweep import Array, Data, Job, Outputs, Settings, fingerprint
-from .gradient import PIXEL_DQN, PPO, VECTOR_DQN, Gradient, _train_outside
+from .. import envs, simulators
+from ..simulators import Env, for_network, making, trials
+from ..simulators.gyms import image_axis
+from ..simulators.outfits import Outfit, Wrapper
+from ..simulators.policies import Agent, Source, is_pair
+from ..support import About, Array, InputError, Json
+from ..support.learners import Config
+from ..support.seeding import seed_globals
+from ..sweep import Data, Job, Outputs
+from ..sweep.inputs import is_gengrads
+from .gradient import Subjects, Values, pixel_dqn, saved_weights, vector_dqn
+from .simulated import GymGradient
+from .study import Seeds
+
+TRAIN_MAY_TAKE = "env", "make_env", "stimulus", "seed", "steps"
+OWN_STEPS = 50_000
 
 
-class AnyEnv(Gradient):
+@dataclass(frozen=True, kw_only=True)
+class UsersTask(GymGradient):
     """A gradient study whose environment comes from the user, and is tried out before training."""
 
     checks = 20
 
-    def learners(self, s: Settings) -> dict[str, Settings]:
-        from ..simulators import for_network, is_image
+    values: Values = (None,)
+    seeds: Seeds = 3
+    force: Annotated[bool, About("run even if random play finds fault with the task")] = False
 
-        with for_network(self.make_env(s, 0)) as env:
-            pixels = is_image(env.observation_space)
+    def q_defaults(self) -> Config:
+        """Return the DQN that suits the task's observations."""
+        with for_network(self.task(0)) as env:
+            if image_axis(env.observation_space) is not None:
+                return pixel_dqn(self.steps or 6000)
         # Held random actions find distant rewards (MountainCar), but alone they spoil balancing.
-        vector = VECTOR_DQN | {"hold": [1, 1, 1, 10]}
-        return {"dqn": PIXEL_DQN if pixels else vector, "ppo": PPO}
+        return dataclasses.replace(vector_dqn(self.steps or 25_000), hold=(1, 1, 1, 10))
 
-    def complete(self, s: Settings) -> None:
-        from ..simulators import trace
+    @functools.cached_property
+    def habits(self) -> trials.Habits:
+        """What random play shows of the task."""
+        rows = range(len(self.values))
+        return trials.observe([functools.partial(self.task, row) for row in rows])
 
-        super().complete(s)
-        traces, shapes = set[str](), set()
-        for row in range(len(s["values"])):
-            with self.make_env(s, row) as env:
-                seen, actions = env.observation_space, env.action_space
-                shapes.add((seen.shape, getattr(seen, "n", 0), getattr(actions, "n", 0)))
-                traces.add(trace(env, 600 if len(traces) < 2 else 1))
-        if len(shapes) > 1 and s["agent"] != "own":
-            raise ValueError(
-                f"{self.named(s)} changes the size of the observations or actions, "
+    def check(self) -> None:
+        """Refuse a task that gengrad cannot play, cannot repeat, or that the stimulus leaves be."""
+        super().check()
+        seed_globals(0)
+        with self.make_env(self.values[0]) as env:
+            making.check_api(env)
+            trials.trace(env, steps=1)
+        self.check_spaces()
+        stimulus = self.stimulus_name()
+        if not self.habits.repeats and not self.force:
+            raise InputError(
+                "the task does not repeat from its seed, even with the global generators seeded: "
+                "draw from self.np_random, or add --force"
+            )
+        if not self.habits.varies and not self.force:
+            raise InputError(
+                f"{stimulus} changes nothing: the same random play sees the same observations, "
+                "rewards and endings at every value (if only skilled play meets it, add --force)"
+            )
+
+    def check_spaces(self) -> None:
+        """Refuse stimuli under which one network could not be used."""
+        sizes = set()
+        for row in range(len(self.values)):
+            with for_network(self.task(row)) as env:
+                sizes.add((env.observation_space.shape, repr(env.action_space)))
+        if len(sizes) > 1:
+            raise InputError(
+                f"{self.stimulus_name()} changes the size of the observations or actions, "
                 "so one agent cannot be tested on all"
             )
-        if len(traces) == 1 and not s["force"]:
-            raise ValueError(
-                f"{self.named(s)} changes nothing: the same random play sees the same "
-                "observations, rewards and endings at every value (if only skilled play meets it, "
-                "add --force)"
+
+    def most_together(self) -> int:
+        """Keep two stimuli out of one process, if making the one would change the other."""
+        return super().most_together() if self.habits.apart else 1
+
+    def can_pause(self) -> bool:
+        """A simulator is restored by replaying its episode, which must depend on its seed alone."""
+        return self.habits.forgets
+
+    def summarise(self, data: Data) -> Json:
+        """Add a warning for a task that does not repeat."""
+        result = super().summarise(data)
+        if not self.habits.repeats:
+            result["notes"].append("The task does not repeat from its seed, so nor will this run.")
+        return result
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gym(UsersTask):
+    """A registered environment, with one argument or attribute as the stimulus."""
+
+    name = "gym"
+    question = "Does skill in any Gymnasium task carry over as one parameter changes?"
+    cost = "1 min"
+
+    env: Annotated[str, About("a Gymnasium id, or module:id")] = ""
+    vary: Annotated[str, About("the constructor argument or attribute to vary")] = ""
+
+    def stimulus_name(self) -> str:
+        """Return the parameter's name."""
+        return self.vary
+
+    def make_env(self, value: object) -> Env:
+        """Return the environment with the parameter set."""
+        return simulators.varied(self.env, self.vary, value)
+
+    def check(self) -> None:
+        """Refuse values that the environment cannot take."""
+        if not (self.env and self.vary and self.values != (None,)):
+            raise InputError("gym needs --env ID, --vary NAME and --values V...")
+        try:
+            super().check()
+        except (TypeError, ValueError, ArithmeticError, LookupError, AssertionError) as error:
+            if isinstance(error, InputError) or _arose_in_gengrad(error):
+                raise
+            cause = " ".join(str(error).split())
+            message = f"{self.env} fails with these values of {self.vary}: {cause}"
+            raise InputError(message) from error
+
+    def finite(self, row: int) -> list[envs.MDP]:
+        """Return the task's table, if it has one."""
+        with contextlib.closing(self.task(row)) as env:
+            return [simulators.finite(env)]
+
+
+def _arose_in_gengrad(error: Exception) -> bool:
+    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+    return is_gengrads([file for file in files if "numpy" not in file][-1])
+
+
+class Code(NamedTuple):
+    """What the user wrote or trained. Each stimulus's policies are listed by seed."""
+
+    make_env: Callable[[object], object]
+    train: Callable[..., object] | None = None
+    policies: Sequence[Sequence[Source]] | Mapping[object, Sequence[Source]] | None = None
+    name: str = "own"
+
+    @classmethod
+    def of(cls, make_env: object, train: object, policies: object, name: str = "own") -> "Code":
+        """Check the user's functions, and bring the policies into one form."""
+        if not callable(make_env):
+            raise InputError("make_env must be a function from a stimulus to an environment")
+        if train is not None and policies is not None:
+            raise InputError("give either train or policies, not both")
+        if train is not None:
+            if not callable(train):
+                raise InputError("train must be a function that returns a policy")
+            _check_train(train)
+            return cls(make_env, train, None, name)
+        if isinstance(policies, Mapping):
+            return cls(make_env, None, {key: _by_seed(x) for key, x in policies.items()}, name)
+        if isinstance(policies, list | tuple):
+            return cls(make_env, None, [_by_seed(each) for each in policies], name)
+        if policies is not None:
+            raise InputError(
+                "policies must hold one policy, or one list by seed, for each stimulus"
+            )
+        return cls(make_env, name=name)
+
+    def train_takes(self) -> list[str]:
+        """Return which of gengrad's offers the training function names."""
+        parameters = inspect.signature(self.train).parameters if self.train else {}
+        return [name for name in TRAIN_MAY_TAKE if name in parameters]
+
+    def unused_settings(self) -> dict[str, str]:
+        """Return the settings that this code leaves no part to, each with the reason."""
+        if self.policies is not None:
+            names = "agent", "learner", "device", "steps"
+            return dict.fromkeys(names, "the policies are already trained")
+        if self.train is None:
+            return {}
+        unused = dict.fromkeys(["agent", "learner", "device"], "train is your own")
+        if "steps" not in self.train_takes():
+            unused["steps"] = "train does not take steps"
+        return unused
+
+    def policies_for(self, values: Sequence[object], listed: Sequence[object]) -> "Code":
+        """Return the code with a row of policies for each value. A list follows `listed`."""
+        if self.policies is None:
+            return self
+        if isinstance(self.policies, Mapping):
+            keys, rows = list(self.policies), list(self.policies.values())
+        else:
+            keys, rows = list(listed), list(self.policies)
+        if len(keys) != len(rows) or len({len(row) for row in rows}) != 1 or not rows[0]:
+            raise InputError(
+                "policies must hold one policy, or one list by seed, for each stimulus"
+            )
+        found = []
+        for value in values:
+            same = [key is value or np.array_equal(key, value) for key in keys]  # type: ignore[arg-type]
+            if not any(same):
+                raise InputError(f"policies holds none for the stimulus {value!r}")
+            found.append(rows[same.index(True)])
+        return self._replace(policies=found)
+
+
+def _by_seed(given: object) -> list[Source]:
+    if isinstance(given, list | tuple) and not is_pair(given):
+        return [Source.of(each) for each in given]
+    return [Source.of(given)]
+
+
+def _check_train(train: Callable[..., object]) -> None:
+    for parameter in inspect.signature(train).parameters.values():
+        is_variadic = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+        is_needed = parameter.default is parameter.empty and not is_variadic
+        if is_needed and parameter.name not in TRAIN_MAY_TAKE:
+            raise InputError(
+                f"train may take env, make_env, stimulus, seed and steps, but not {parameter.name}"
             )
 
-    def example(self, s: Settings) -> Array:
-        if s["agent"] != "dqn":
-            return super().example(s)
-        batch = self.batch(s, np.zeros(1, int), 1, np.random.default_rng(0))
-        with contextlib.closing(batch):
-            return batch.observation
 
-    def named(self, s: Settings) -> str:
-        return s.get("vary", "the stimulus")
-
-    def summarise(self, s: Settings, data: Data) -> dict[str, Any]:
-        return super().summarise(s, data) | {"stimulus": s.get("vary", "stimulus")}
-
-
-class Gym(AnyEnv):
-    name, cost = "gym", "1 min"
-    question = "Does skill in any Gymnasium task carry over as one parameter changes?"
-    laptop = Gradient.laptop | {"env": None, "vary": None, "seeds": 3, "force": False}
-
-    def complete(self, s: Settings) -> None:
-        if not (s["env"] and s["vary"] and s["values"]):
-            raise ValueError("gym needs --env ID, --vary NAME and --values V...")
-        try:
-            super().complete(s)
-        except (TypeError, ArithmeticError) as error:
-            raise ValueError(
-                f"{s['env']} fails with these values of {s['vary']}: {error}"
-            ) from error
-
-    def make_env(self, s: Settings, row: int) -> Any:
-        from ..simulators import varied
-
-        return varied(s["env"], s["vary"], s["values"][row])
-
-    def finite(self, s: Settings, row: int) -> list[envs.MDP]:
-        from ..simulators import finite
-
-        with self.make_env(s, row) as env:
-            return [finite(env)]
-
-
-class Own(AnyEnv):
+@dataclass(frozen=True, kw_only=True)
+class Own(UsersTask):
     """The user's function from stimulus to environment, and perhaps their own agents."""
 
+    name = "a study of your own"
     question = "Does your agent's skill carry over as your stimulus changes?"
-    laptop = Gradient.laptop | {"seeds": 3, "force": False}
 
-    def __init__(
-        self,
-        make_env: Callable[[Any], Any],
-        train: Callable[..., Any] | None = None,
-        policies: Any = None,
-        name: str = "own",
-        source: str = "",
-    ) -> None:
-        self.name, self.source = name, source
-        self.maker, self.train, self.policies = make_env, train, policies
+    code: Code
 
-    def complete(self, s: Settings) -> None:
-        self.values = s["values"] or []
-        s["values"] = [v if isinstance(v, int | float | str) else repr(v) for v in self.values]
-        if self.train is not None and self.policies is not None:
-            raise ValueError("give either train or policies, not both")
-        if self.train is not None:
-            needed = [
-                p.name
-                for p in inspect.signature(self.train).parameters.values()
-                if p.default is p.empty and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
-            ]
-            if odd := set(needed) - {"env", "make_env", "stimulus", "seed", "steps"}:
-                raise ValueError(
-                    f"train may take env, make_env, stimulus, seed and steps, but not {min(odd)}"
-                )
-        if self.policies is not None:
-            given = self.policies
-            given = (
-                [given.get(value) for value in self.values] if isinstance(given, dict) else given
-            )
-            self.policies = [list(p) if isinstance(p, list | tuple) else [p] for p in given]
-            counts = {0 if None in row else len(row) for row in self.policies}
-            if len(self.policies) != len(self.values) or len(counts) > 1 or 0 in counts:
-                raise ValueError(
-                    "policies must hold one policy, or one list by seed, for each stimulus"
-                )
-            s["seeds"] = max(counts, default=1)
-        if self.train is not None or self.policies is not None:
-            s["agent"] = "own"
-        s["code"] = fingerprint([self.source, self.maker, self.train, self.policies, self.values])
-        super().complete(s)
+    def title(self) -> str:
+        """Return the name of the study file."""
+        return self.code.name
 
-    def learners(self, s: Settings) -> dict[str, Settings]:
-        return {"own": {"steps": 50_000}} if s["agent"] == "own" else super().learners(s)
+    def stimulus_name(self) -> str:
+        """Return a name for the stimulus."""
+        return "stimulus"
 
-    def make_env(self, s: Settings, row: int) -> Any:
-        return self.maker(self.values[row])
+    def make_env(self, value: object) -> Env:
+        """Call the user's function."""
+        return making.single(self.code.make_env(value))
 
-    def work(self, s: Settings, job: Job) -> Outputs:
-        from ..simulators import episodes
+    def brings_agents(self) -> bool:
+        """Say whether the agents are the user's."""
+        return self.code.train is not None or self.code.policies is not None
 
-        if s["agent"] != "own":
-            return super().work(s, job)
+    def trains_q(self) -> bool:
+        """Say whether the agents are gengrad's own Q-learners."""
+        return not self.brings_agents() and super().trains_q()
+
+    def described_learner(self) -> dict[str, object]:
+        """Return the learner's steps and settings."""
+        if self.brings_agents():
+            return {"agent": "own", "steps": self.steps or OWN_STEPS}
+        return super().described_learner()
+
+    def check_spaces(self) -> None:
+        """The user's own agents may cope with any spaces."""
+        if not self.brings_agents():
+            super().check_spaces()
+
+    def check(self) -> None:
+        """Refuse any ready policy that could not be tested as it was trained."""
+        super().check()
+        for row, by_seed in enumerate(self.code.policies or ()):
+            assert isinstance(by_seed, Sequence)
+            for source in by_seed:
+                self.subjects(source, row)
+
+    def subjects(self, given: Source, row: int, trained: Sequence[Wrapper] = ()) -> Subjects:
+        """Load an agent. `trained` holds the wrappers that its training was seen to use."""
+        if given.wrappers is None and trained:
+            given = given._replace(wrappers=trained)
+        model, wrappers = given.loaded()
+        assert not isinstance(wrappers, Path)
+        with self.task(row) as task:
+            if wrappers:
+                outfit = Outfit.of(wrappers, task)
+            else:
+                outfit = Outfit(Outfit.of(trained, task).statistics)
+            outfit.check_fitted()
+            agent = Agent(model, self.sample)
+            agent.check_fits(outfit.dress(task))
+        return Subjects.of(agent, outfit)
+
+    def train_outside(self, job: Job) -> tuple[Subjects, Outputs]:
+        """Have the user's agent trained, or look it up."""
+        if not self.brings_agents():
+            return super().train_outside(job)
         row = job.rows[0]
+        if self.code.policies is not None:
+            subjects = self.subjects(self.code.policies[row][job.seeds[0] - self.seed], row)
+        else:
+            subjects = self.call_train(job)
+        assert subjects.outsider is not None
+        (outfit,) = subjects.outfits
+        kept = saved_weights(subjects.outsider.model)
+        kept["behind"] = np.array([", ".join(outfit.names())])
+        kept["left_out"] = np.array([", ".join(outfit.left_out)])
+        return subjects, kept
 
-        def look_up() -> Any:
-            return self.policies[row][job.seeds[0] - s["seed"]]
+    def call_train(self, job: Job) -> Subjects:
+        """Call the user's training function with the arguments that it names."""
+        assert self.code.train is not None
+        row = job.rows[0]
+        seed = int(job.rngs()[0].integers(2**31))
+        steps = self.steps or OWN_STEPS
+        supplier = self.supplier(job, seed, steps)
+        offers = {"make_env": supplier, "stimulus": self.values[row], "seed": seed, "steps": steps}
+        taken = {x: supplier() if x == "env" else offers[x] for x in self.code.train_takes()}
+        source = Source.of(self.code.train(**taken))
+        subjects = self.subjects(source, row, supplier.wrappers())
+        assert subjects.outsider is not None
+        (outfit,) = subjects.outfits
+        if source.wrappers is None and outfit.added and not subjects.outsider.is_batched:
+            bare = subjects._replace(outfits=[outfit._replace(added=())])
+            if self.does_better(bare, subjects, job):
+                return bare
+        return subjects
 
-        make_env = partial(self.make_env, s, row)
-        model, weights = _train_outside(self.train or look_up, make_env, s, job, self.values[row])
+    def does_better(self, bare: Subjects, dressed: Subjects, job: Job) -> bool:
+        """Say whether a function clearly does its training's wrappers' work itself.
 
-        def act(seen: Any) -> Any:
-            if not hasattr(model, "predict"):
-                return model(seen)
-            action = model.predict(seen, deterministic=True)[0]
-            return action.item() if np.ndim(action) == 0 else action
+        That cannot be read off a function, so it plays its own stimulus both ways.
+        """
 
-        returns = []
-        for test in range(len(self.values)):
-            with self.make_env(s, test) as env:
-                returns.append(episodes(env, act, job.rng(3).integers(2**31, size=s["episodes"])))
-        job.picture = np.mean([returns], -1)
-        return (
-            {"returns": job.picture, "spread": np.std([returns], -1)}
-            | weights
-            | self.chance(s, job)
-        )
+        def returns(subjects: Subjects) -> Array | None:
+            try:
+                return self.play(subjects, job.rows, max(self.episodes, 10), job.rng(2)).returns
+            except Exception:  # it was not made for such observations
+                return None
+
+        without, behind = returns(bare), returns(dressed)
+        if without is None or behind is None:
+            return without is not None
+        gain = without - behind
+        return bool(gain.mean() > 2 * gain.std() / np.sqrt(gain.size))
+
+    def summarise(self, data: Data) -> Json:
+        """Add which of training's wrappers the tests had, and which they lacked."""
+        result = super().summarise(data)
+        notes = {
+            "behind": "{count} agents were tested behind what training added, frozen: {names}.",
+            "left_out": "{count} agents were tested without {names}, which changed their task in "
+            "training. A wrapper that belongs in the tests goes in make_env.",
+        }
+        for key, note in notes.items():
+            by_agent = np.concatenate(data.get(key, [[]])).tolist()
+            for names in sorted(set(by_agent) - {""}):
+                count = f"{by_agent.count(names)} of {len(by_agent)}"
+                result["notes"].append(note.format(count=count, names=names))
+        return result

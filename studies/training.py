@@ -1,94 +1,123 @@
 """What the studies' training has in common."""
 
 import math
-from collections.abc import Iterable, Iterator
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from .. import envs
-from ..sweep import Array, Job, Settings
+from ..support import Array, Given, InputError, changed
+from ..support.learners import Config, TabularConfig, network_size
+from ..sweep import Job, Needs
+
+if TYPE_CHECKING:
+    from ..agents import DQN, Auxiliary, Tabular
+
+SomeConfig = TypeVar("SomeConfig", bound=TabularConfig)
 
 
-def _choose_learner(s: Settings, defaults: Settings) -> None:
-    """Fill in the learner's settings and the steps, keeping what the user changed."""
-    changed = s["learner"]
-    s["learner"] = defaults | changed
-    s["steps"] = s["steps"] or s["learner"]["steps"]
-    del s["learner"]["steps"]
-    if "explore_share" in s["learner"]:  # so that a shorter run still ends its exploration
-        share = s["learner"].pop("explore_share")
-        s["learner"].setdefault("explore_for", share * s["steps"])
-    if changed and s.get("agent") not in ("ppo", "own"):
-        try:
-            _config(s)
-        except TypeError as error:
-            raise ValueError(f"bad learner setting: {str(error).split('() ')[-1]}") from None
+class Sizes(NamedTuple):
+    """What a network must take in and give out."""
+
+    inputs: Sequence[int]
+    actions: int
+    observation_bytes: int  # in the replay
+
+    @classmethod
+    def of(cls, batch: envs.Batch) -> "Sizes":
+        """Measure a batch."""
+        one = batch.observation[0, 0]
+        inputs = one.shape if batch.frames is None else batch.frames.shape[1:]
+        return cls(inputs, batch.actions, one.nbytes)
 
 
-def _config(s: Settings) -> Any:
-    from ..agents import Config
+def q_config(
+    defaults: SomeConfig, changes: Given, device: str, fixed: Iterable[str] = ()
+) -> SomeConfig:
+    """Return a Q-learner's settings with the user's changes, or refuse what cannot work."""
+    is_network = isinstance(defaults, Config)
+    owner = "this study's DQN" if is_network else "a tabular learner"
+    config = changed(defaults, changes, owner, fixed=["steps", "device", *fixed])
+    if is_network:
+        config = changed(config, {"device": device}, owner)
+    elif device != "cpu":
+        raise InputError("a tabular learner runs on the CPU, so it takes no device")
+    check_warmup(config.steps, config.warmup + config.learn_every - 1)
+    if config.learn_every > config.steps - config.warmup:
+        raise InputError(f"with learn_every={config.learn_every} this run would never learn")
+    return config
 
-    return Config(**s["learner"], steps=s["steps"], device=s["device"])
+
+def check_warmup(steps: int, warmup: int) -> None:
+    """Refuse a run that would end before its first update."""
+    if steps <= warmup:
+        raise InputError(
+            f"{steps:,} steps end within the warm-up of {warmup:,}, so nothing would be learned: "
+            "use more --steps, or --learner warmup=N"
+        )
 
 
-def _agent(s: Settings, batch: Any, job: Job, similarity: Any = None, auxiliary: Any = None) -> Any:
+def copies_of(config: TabularConfig) -> int:
+    """Return how many copies of its task feed each agent."""
+    return config.copies if isinstance(config, Config) else 1
+
+
+def q_needs(config: TabularConfig, sizes: Sizes, agents: int) -> Needs:
+    """Return what a population of Q-learners takes."""
+    if not isinstance(config, Config):
+        return Needs()
+    weights, units = network_size(sizes.inputs, config.conv, [*config.hidden, sizes.actions])
+    transitions = min(config.replay, config.steps * config.copies)
+    replay = transitions * (2 * sizes.observation_bytes + 16)
+    # Beside the weights: their target, gradient, two moments, best checkpoint and saved copies.
+    network = 4 * (8 * weights + 4 * units * config.batch)
+    return Needs(memory=agents * (replay + network), disk=4 * weights)
+
+
+def q_learner(
+    config: TabularConfig,
+    batch: envs.Batch,
+    job: Job,
+    similarity: Array | None = None,
+    auxiliary: "Auxiliary | None" = None,
+) -> "DQN | Tabular":
+    """Return a job's agents, untrained."""
     from ..agents import DQN, Tabular
 
-    if s.get("agent") == "tabular":
-        return Tabular(batch, _config(s), similarity)
-    return DQN(batch, _config(s), job.rngs(), similarity, auxiliary)
+    if isinstance(config, Config):
+        return DQN(batch, config, job.rngs(), similarity, auxiliary)
+    return Tabular(batch, config, similarity)
 
 
-def _training(
-    agent: Any, batch: envs.Batch, job: Job, checks: int, *also: Any, share: float = 0.95
+def with_pauses(
+    job: Job, steps: Iterable[int], total: int, pauses: int, share: tuple[float, float] = (0, 0.95)
 ) -> Iterator[int]:
-    """Train, posting progress; yield at step 0 and `checks` more times, evenly spaced. `also` is
-    whatever else the caller changes as it goes, for the checkpoints."""
-    from ..agents import train
+    """Take the steps of some training, posting progress and resting for checkpoints.
 
-    steps, rng = agent.config.steps, job.rng(1)
-    job.keep(agent, batch, rng, *also)
-    pauses = {math.ceil(steps * i / checks) for i in range(checks + 1)}
-    for step in train(agent, batch, rng):
-        if step in pauses:
+    Yield the count of steps `pauses` times, evenly spaced, and at step 0 if there is one. The
+    training is the given `share` of the whole job.
+    """
+    start, end = share
+    stops = {math.ceil(total * i / pauses) for i in range(pauses + 1)} if pauses else set()
+    for step in steps:
+        if step in stops:
             yield step
         if step:
-            job.rest(share * step / steps)
+            job.rest(start + (end - start) * step / total)
 
 
-def _replay_bytes(s: Settings, observation: Array) -> int:
-    """Return the size of one agent's replay, given one observation."""
-    learner = s["learner"]
-    kept = min(learner.get("replay", 50_000), s["steps"] * learner.get("copies", 1))
-    return kept * (2 * observation.nbytes + 16) * (s["agent"] == "dqn")
+def q_training(
+    job: Job, agent: "DQN | Tabular", batch: envs.Batch, pauses: int, *also: object
+) -> Iterator[int]:
+    """Train Q-learners, with pauses. `also` is whatever else the caller changes as it goes."""
+    from ..agents import train
+
+    rng = job.rng(1)
+    job.keep(agent, batch, rng, *also)
+    return with_pauses(job, train(agent, batch, rng), agent.config.steps, pauses)
 
 
-def _choose_methods(s: Settings, known: Iterable[str]) -> None:
-    s["methods"] = list(known) if s["methods"] == ["all"] else s["methods"]
-    if odd := [method for method in s["methods"] if method not in known]:
-        raise ValueError(f"there is no method {odd[0]}: choose from {', '.join(known)}, or all")
-
-
-def _check_learner(s: Settings, known: Iterable[str]) -> None:
-    if odd := s["learner"].keys() - known:
-        raise ValueError(f"there is no learner setting {min(odd)}: choose from {', '.join(known)}")
-
-
-def _label(value: Any) -> str:
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
-
-
-def _by_method(values: dict[str, Array], form: str) -> str:
-    return ", ".join(f"{method} {np.mean(x):{form}}" for method, x in values.items())
-
-
-def _fit_in_steps(learner: Any, steps: int, job: Job, checks: int) -> Iterator[int]:
-    """Call `learn` `steps` times, posting progress; yield `checks` times, evenly spaced."""
-    job.keep(learner)
-    pauses = {math.ceil(steps * (i + 1) / checks) for i in range(checks)}
-    while learner.steps < steps:
-        learner.learn()
-        if learner.steps in pauses:
-            yield learner.steps
-        job.rest(0.99 * learner.steps / steps)
+def repeated(step: Callable[[], None], done: int, total: int) -> Iterator[int]:
+    """Take the steps that remain of a total, yielding the count after each."""
+    for count in range(done + 1, total + 1):
+        step()
+        yield count

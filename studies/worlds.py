@@ -1,96 +1,153 @@
-"""Gradients in CartPole, LunarLander and the Hallway."""
+"""Gradients in CartPole, LunarLander and MiniWorld's Hallway."""
 
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 from numpy.random import Generator
 
-from .. import envs
-from ..sweep import Array, Data, Job, Outputs, Settings
-from .gradient import PIXEL_DQN, PPO, VECTOR_DQN, Gradient
+from .. import envs, simulators
+from ..simulators import Env
+from ..support import Array
+from ..support.learners import Config
+from ..sweep import Data, Outputs
+from .gradient import CHECK_EPISODES, PPO, Gradient, Period, Subjects, Values, pixel_dqn, vector_dqn
+from .simulated import GymGradient
+from .study import Episodes, Seeds
 
 
+@dataclass(frozen=True, kw_only=True)
 class PoleLength(Gradient):
-    name, cost = "pole-length", "40 s"
+    """CartPole, in gengrad's own batched physics. The stimulus is half the pole's length."""
+
+    name = "pole-length"
     question = "Does balancing one pole carry over to longer and shorter ones?"
-    stimulus, limits = "half length", (0.01, 100)
-    checks, population = 20, 16
-    laptop = Gradient.laptop | {"values": [round(0.2 * i, 1) for i in range(1, 13)]}
+    cost = "40 s"
+    paper = {"agent": "ppo", "seeds": 5, "episodes": 100}
+    stimulus = "half length"
+    bounds = 0.01, 100
+    checks = 20
+    population = 16
 
-    def learners(self, s: Settings) -> dict[str, Settings]:
-        zoo = {"n_steps": 32, "batch_size": 256, "n_epochs": 20, "gamma": 0.98, "gae_lambda": 0.8}
-        dqn = VECTOR_DQN | {"steps": 16_000, "hidden": [64, 64]}
-        return {"dqn": dqn, "ppo": zoo | {"steps": 60_000, "learning_rate": 1e-3}}
+    values: Values = tuple(round(0.2 * i, 1) for i in range(1, 13))
+    episodes: Episodes = 20
 
-    def make_env(self, s: Settings, row: int) -> Any:
-        from ..simulators import varied
+    def q_defaults(self) -> Config:
+        """Return a smaller DQN than usual."""
+        return replace(vector_dqn(self.steps or 16_000), hidden=(64, 64))
 
-        return varied("CartPole-v1", "length", s["values"][row])
+    def ppo_defaults(self) -> PPO:
+        """Return the settings of RL Baselines3 Zoo."""
+        arguments = {"n_steps": 32, "batch_size": 256, "n_epochs": 20}
+        return PPO(60_000, {**arguments, "gamma": 0.98, "gae_lambda": 0.8, "learning_rate": 1e-3})
 
-    def batch(self, s: Settings, rows: Array, copies: int, rng: Generator) -> Any:
-        return envs.CartPoles(np.array(s["values"])[rows], copies, rng)
+    def task(self, row: int) -> Env:
+        """Return Gymnasium's CartPole, with this pole."""
+        return simulators.varied("CartPole-v1", "length", self.values[row])
+
+    def batch(self, rows: Array, copies: int, rng: Generator) -> envs.Batch:
+        """Return poles whose lengths are given for each agent, or for each copy."""
+        return envs.CartPoles(np.array(self.numbers())[rows], copies, rng)
 
     def score(
-        self, s: Settings, act: envs.Policy, rows: Array, episodes: int, rng: Generator
+        self, subjects: Subjects, rows: Array, rng: Generator, brief: bool = False
     ) -> Outputs:
-        batch = self.batch(s, rows.repeat(episodes, axis=1), rows.shape[1] * episodes, rng)
-        return {"returns": envs.play(act, batch)[0].reshape(*rows.shape, episodes).mean(-1)}
+        """Play all the episodes of all the stimuli at once."""
+        episodes = CHECK_EPISODES if brief else self.episodes
+        batch = self.batch(rows.repeat(episodes, axis=1), rows.shape[1] * episodes, rng)
+        returns = envs.play(subjects.begin(batch), batch).returns
+        return {"returns": returns.reshape(*rows.shape, episodes).mean(-1)}
 
-    def chance(self, s: Settings, job: Job) -> Outputs:
-        return {}
-
-    def learned(self, s: Settings, own: dict[str, Array], data: Data) -> tuple[Array, str]:
+    def learned(self, own: Outputs, data: Data) -> tuple[Array, str]:
+        """Gymnasium counts the task as solved at 475."""
         return own["returns"] >= 475, "a return of 475"
 
 
-class LanderPosition(Gradient):
-    name, cost = "lander-position", "5 min"
+@dataclass(frozen=True, kw_only=True)
+class LanderPosition(GymGradient):
+    """LunarLander. The stimulus is the start's offset from the pad."""
+
+    name = "lander-position"
     question = "Does landing from one start carry over to starts across the pad?"
-    stimulus, limits = "start", (-9, 9)
-    extra, libraries, population = "box2d", ("Box2D",), 9
-    laptop = Gradient.laptop | {"values": list(range(-5, 6)), "seeds": 3}
+    cost = "5 min"
+    libraries = ("Box2D",)
+    stimulus = "start"
+    bounds = -9, 9
+    population = 9
 
-    def learners(self, s: Settings) -> dict[str, Settings]:
-        zoo = {"n_steps": 2048, "n_epochs": 4, "gamma": 0.999, "gae_lambda": 0.98, "ent_coef": 0.01}
-        dqn = VECTOR_DQN | {"gamma": 0.995}
-        return {"dqn": dqn, "ppo": zoo | {"steps": 1_000_000}}
+    values: Values = tuple(range(-5, 6))
+    seeds: Seeds = 3
 
-    def make_env(self, s: Settings, row: int) -> Any:
-        from ..simulators import lander
+    def q_defaults(self) -> Config:
+        """Return a DQN that looks further ahead than usual."""
+        return replace(vector_dqn(self.steps or 25_000), gamma=0.995)
 
-        return lander(s["values"][row])
+    def ppo_defaults(self) -> PPO:
+        """Return the settings of RL Baselines3 Zoo."""
+        arguments = {"n_steps": 2048, "n_epochs": 4}
+        return PPO(1_000_000, {**arguments, "gamma": 0.999, "gae_lambda": 0.98, "ent_coef": 0.01})
 
-    def outcomes(self, last_rewards: Array) -> Outputs:
-        return {"landing": (last_rewards == 100).mean(-1)}  # paid for coming to rest, and only then
+    def make_env(self, value: object) -> Env:
+        """Return the lander, starting here."""
+        return simulators.lander(cast(float, value))
 
-    def learned(self, s: Settings, own: dict[str, Array], data: Data) -> tuple[Array, str]:
+    def outcomes(self, played: envs.Episodes) -> Outputs:
+        """Count the landings. The task pays 100 for coming to rest, and only then."""
+        return {"landing": (played.last_reward == 100).mean(-1)}
+
+    def learned(self, own: Outputs, data: Data) -> tuple[Array, str]:
+        """An agent has learned if it usually lands."""
         return own["landing"] > 0.5, "a landing in most episodes"
 
 
-class HallwayHue(Gradient):
-    name, cost = "hallway-hue", "11 min"
+@dataclass(frozen=True, kw_only=True)
+class Hallway(GymGradient):
+    """MiniWorld's Hallway, from pixels."""
+
+    cost = "11 min"
+    libraries = ("miniworld",)
+    bounds = -360, 720
+    checks = 4
+
+    values: Values = tuple(range(0, 121, 30))
+    seeds: Seeds = 3
+
+    def q_defaults(self) -> Config:
+        """Return the DQN for pixels."""
+        return pixel_dqn(self.steps or 6000)
+
+    def ppo_defaults(self) -> PPO:
+        """Return the usual PPO, for longer."""
+        return PPO(200_000, {"n_steps": 128})
+
+
+@dataclass(frozen=True, kw_only=True)
+class HallwayHue(Hallway):
+    """The stimulus is the hue of the goal, a box."""
+
+    name = "hallway-hue"
     question = "In a 3-D hallway, does reaching a box carry over to other hues?"
-    stimulus, limits = "hue", (-360, 720)
-    extra, libraries, checks = "miniworld", ("miniworld",), 4
-    laptop = Gradient.laptop | {"values": list(range(0, 121, 30)), "seeds": 3, "period": 360}
-    paper = Gradient.paper | {"values": list(range(0, 121, 15))}
+    paper = {**GymGradient.paper, "values": range(0, 121, 15)}
+    stimulus = "hue"
 
-    def learners(self, s: Settings) -> dict[str, Settings]:
-        self.make_env(s, 0).close()  # so that missing GL libraries are named before any job starts
-        return {"dqn": PIXEL_DQN, "ppo": PPO | {"steps": 200_000}}
+    period: Period = 360
 
-    def example(self, s: Settings) -> Array:
-        return np.zeros((60, 80, 3), np.uint8)
-
-    def make_env(self, s: Settings, row: int) -> Any:
-        from ..simulators import hallway
-
-        return hallway(**{self.stimulus: s["values"][row]})
+    def make_env(self, value: object) -> Env:
+        """Return the hallway with a box of this hue."""
+        return simulators.hallway(hue=cast(float, value))
 
 
-class HallwayOrientation(HallwayHue):
+@dataclass(frozen=True, kw_only=True)
+class HallwayOrientation(Hallway):
+    """The stimulus is the angle of the goal, a large key."""
+
     name = "hallway-orientation"
     question = "In a grey 3-D hallway, does reaching a key carry over as it turns?"
+    paper = {**GymGradient.paper, "values": range(0, 181, 30)}
     stimulus = "orientation"
-    laptop = HallwayHue.laptop | {"values": list(range(0, 121, 30)), "period": 180}
-    paper = Gradient.paper | {"values": list(range(0, 181, 30))}
+
+    period: Period = 180
+
+    def make_env(self, value: object) -> Env:
+        """Return the grey hallway with a key at this angle."""
+        return simulators.hallway(orientation=cast(float, value))

@@ -1,0 +1,206 @@
+"""The command line's words, made from the studies' typed settings."""
+
+import argparse
+import ast
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from ..support import Field, Given, InputError, Json, fields_of
+from ..sweep import Options
+from .catalogue import STUDIES
+from .gradient import Gradient
+
+COMMANDS = {
+    "list": "the studies, and the runs under ./runs",
+    "run": "run a study, or resume it",
+    "watch": "show a live or past run (the latest by default)",
+    "report": "print finished runs, side by side if several",
+    "fit": "test the law on a matrix in a file",
+}
+# Every setting that some study takes. Those of one name differ only in their limits and help.
+SETTINGS = {
+    name: field for study in reversed(STUDIES.values()) for name, field in fields_of(study).items()
+}
+
+
+class _Once(argparse.Action):
+    """Store a flag's value. A second, different one is refused, since one would be ignored."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        found: argparse.Namespace,
+        value: object,
+        flag: str | None = None,
+    ) -> None:
+        if self.nargs == 0:
+            value = not str(flag).startswith("--no-")
+        given = vars(found).setdefault("flags_given", set())
+        if self.dest in given and getattr(found, self.dest) != value:
+            parser.error(f"{flag} is given twice")
+        given.add(self.dest)
+        setattr(found, self.dest, value)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: str) -> None:
+        super().__init__(**options)  # type: ignore[arg-type]
+        self.register("action", None, _Once)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # such as -1e-3
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def literal(word: str) -> object:
+    """Read a number, a truth value or a list as Python would. Anything else stays text.
+
+    >>> [literal(word) for word in ("1e-3", "true", "[8, 8]", "4x4")]
+    [0.001, True, [8, 8], '4x4']
+    """
+    try:
+        return ast.literal_eval({"true": "True", "false": "False"}.get(word.lower(), word))
+    except (ValueError, SyntaxError, TypeError):
+        return word
+
+
+def flag(name: str) -> str:
+    """Return a setting's flag."""
+    return f"--{name.replace('_', '-')}"
+
+
+def _add_settings(parser: argparse.ArgumentParser, fields: Iterable[Field]) -> None:
+    for field in fields:
+        shared: Json = {"help": field.about.help, "default": argparse.SUPPRESS, "dest": field.name}
+        name = flag(field.name)
+        if field.kind is bool:
+            parser.add_argument(name, f"--no-{name[2:]}", nargs=0, **shared)
+        elif field.kind is Mapping:
+            parser.add_argument(name, nargs="+", action="extend", metavar="KEY=VALUE", **shared)
+        else:
+            if field.depth:
+                shared["nargs"] = "+"
+            metavar = "|".join(field.choices) or None
+            kind = str if field.kind is str else literal
+            parser.add_argument(name, type=kind, metavar=metavar, **shared)
+
+
+def _add_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--save", type=Path, metavar="FILE", help="write .csv, .svg, .png or .pdf")
+    parser.add_argument("--all", action="store_true", help="print every view")
+    parser.add_argument("--log", action="store_true", help="plot g on a log axis")
+    parser.add_argument("--plain", action="store_true", help="print text, with no UI or colour")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def _add_questions(parser: argparse.ArgumentParser) -> None:
+    pair = "TRAINED", "TESTED"
+    parser.add_argument(
+        "--predict", type=float, nargs=2, metavar=pair, help="predict g between two"
+    )
+    parser.add_argument("--share", type=float, help="find the largest change that keeps this share")
+
+
+def _add_fit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("--kind", choices=["scores", "similarity", "dissimilarity"])
+    parser.add_argument("--dims", type=int, metavar="K", help="dimensions of the map")
+    parser.add_argument("--p", type=float, help="2 for Euclidean distance, 1 for city-block")
+    for name in "floor", "period":
+        parser.add_argument(flag(name), type=float, help=fields_of(Gradient)[name].about.help)
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    """Read a command line. Help on one study shows that study's own settings."""
+    package = sys.modules["gengrad"]
+    parser = _Parser(prog="gengrad", description=str(package.__doc__).partition("\n")[0])
+    parser.add_argument("--version", action="version", version=package.__version__)
+    parser.add_argument("--ascii", action="store_true", help="draw with ASCII alone")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    sub = {
+        name: commands.add_parser(name, help=about, description=about)
+        for name, about in COMMANDS.items()
+    }
+    settings = SETTINGS
+    named = [STUDIES[word] for word in words if word in STUDIES]
+    if named and {"-h", "--help"} & set(words):
+        settings = fields_of(named[0])
+        sub["run"].description = named[0].question
+    sub["run"].add_argument("study", metavar="STUDY|FILE.py")
+    _add_settings(sub["run"], settings.values())
+    sub["run"].add_argument("--out", metavar="DIR", help="the run folder (by default under ./runs)")
+    _add_settings(sub["run"], fields_of(Options).values())
+    sub["watch"].add_argument("folder", nargs="?", metavar="DIR")
+    sub["report"].add_argument("folders", nargs="+", metavar="DIR")
+    _add_fit(sub["fit"])
+    for name in "report", "fit":
+        _add_questions(sub[name])
+    for name in "run", "report", "fit":
+        _add_output(sub[name])
+    for command in sub.values():
+        command.add_argument(
+            "--ascii", action="store_true", default=argparse.SUPPRESS, help="draw with ASCII alone"
+        )
+    return parser.parse_args(words)
+
+
+def settings_in(args: argparse.Namespace) -> Given:
+    """Return the study's settings that a command gives."""
+    settings = {name: value for name, value in vars(args).items() if name in SETTINGS}
+    if "learner" in settings:
+        settings["learner"] = _pairs(settings["learner"])
+    return settings
+
+
+def _pairs(words: Sequence[str]) -> Given:
+    found: dict[str, object] = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        if not equals:
+            raise InputError(f"--learner takes KEY=VALUE, not {word!r}")
+        if found.setdefault(key, literal(text)) != literal(text):
+            raise InputError(f"the learner's {key} is given twice")
+    return found
+
+
+def options_in(args: argparse.Namespace) -> Options:
+    """Return how a command wants its run carried out."""
+    return Options(**{name: x for name, x in vars(args).items() if name in fields_of(Options)})
+
+
+def as_flags(settings: Given) -> list[str]:
+    """Return the words that give these settings.
+
+    >>> as_flags({"values": [0, "1"], "force": False, "learner": {"double": True}})
+    ['--values', '0', "'1'", '--no-force', '--learner', 'double=True']
+    """
+    words = []
+    for name, value in settings.items():
+        field = SETTINGS.get(name) or fields_of(Options).get(name)
+        if field is None or value is None or value == {}:
+            continue
+        if field.kind is bool:
+            words.append(flag(name if value else f"no-{name}"))
+        elif isinstance(value, dict):
+            words += [flag(name), *(f"{key}={item!r}" for key, item in value.items())]
+        else:
+            items = value if field.depth and isinstance(value, list) else [value]
+            words += [flag(name), *(_as_word(field, item) for item in items)]
+    return words
+
+
+def _as_word(field: Field, item: object) -> str:
+    if isinstance(item, str) and (field.kind is str or literal(item) == item):
+        return item
+    return repr(item)
+
+
+def words_for(plan: Json) -> list[str] | None:
+    """Return the words after `gengrad` that ask for a folder's run, if a command can."""
+    study = plan.get("file") or plan["study"]
+    if plan.get("from_python") or not (plan.get("file") or study in STUDIES):
+        return None
+    return ["run", study, *as_flags(plan["given"])]

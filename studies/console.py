@@ -1,0 +1,211 @@
+"""What the command line does and prints, short of opening the UI."""
+
+import argparse
+import errno
+import json
+import logging
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+import types
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from rich.console import Console
+
+from .. import plots, sweep
+from ..support import InputError
+from ..sweep import Folder, Launch, Options, RunError
+from ..sweep.inputs import files_among
+from ..sweep.runner import KEPT, local_workers
+from ..sweep.workers import python_running
+from . import command, reports
+from .catalogue import STUDIES
+from .launching import launch
+from .results import Result
+
+# What the system may refuse through no fault of gengrad's: access, or room on the disk.
+MACHINES_FAULTS = errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+
+
+class Order(NamedTuple):
+    """A run that is ready to start: here, or in a process of its own."""
+
+    launch: Launch
+    folder: Folder
+    options: Options
+    save: Path | None = None
+    log: bool = False  # whether the saved figure has a log axis
+
+
+def prepare(args: argparse.Namespace) -> Order:
+    """Check a `run` command, and make or find its folder."""
+    options = command.options_in(args)
+    if args.save:
+        reports.check_destination(args.save)
+    found = launch(args.study, command.settings_in(args))
+    if args.save:
+        reports.check_destination(args.save, files_among(found.inputs))
+    if not options.scheduler:
+        local_workers(found, options)
+    return Order(found, Folder.prepare(found, args.out), options, args.save, args.log)
+
+
+def carry_out(order: Order) -> Result:
+    """Do a run in this process, printing its progress, and save what was asked for."""
+    folder = order.folder
+    waiting = progress_printer(folder) if not folder.is_complete() else lambda: None
+    remarks = {"save": str(order.save.resolve()) if order.save else None, "log": order.log}
+    content = sweep.run(order.launch, folder, order.options, waiting=waiting, remarks=remarks)
+    result = Result(content, folder=str(folder.path))
+    if order.save:
+        reports.save([result], order.save, order.log)
+    return result
+
+
+def detach(order: Order) -> "subprocess.Popen[bytes]":
+    """Start a run in a process and a session of its own, so that it outlives the terminal."""
+    with tempfile.TemporaryFile() as handover, (order.folder.path / "log").open("ab") as log:
+        pickle.dump(order, handover)
+        handover.seek(0)
+        words = python_running(__name__, "take_over")
+        return subprocess.Popen(
+            words,
+            cwd=order.launch.program.folder,
+            stdin=handover,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+
+
+def take_over() -> NoReturn:
+    """Be the process that `detach` started."""
+    exit_after(lambda: carry_out(pickle.load(sys.stdin.buffer)), resumable=True)
+
+
+def say(message: str) -> None:
+    """Write to standard error. If nobody is listening any more, the work goes on all the same."""
+    lines = map(plots.safe, message.splitlines())
+    try:
+        print("\n".join(lines), file=sys.stderr, flush=True)
+    except OSError:
+        _silence(sys.stderr.fileno())
+
+
+def _silence(descriptor: int) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+
+
+def progress_printer(folder: Folder) -> Callable[[], None]:
+    """Return a function that prints a line of progress, at pauses that grow to a minute."""
+    start = last = time.monotonic()
+
+    def waiting() -> None:
+        nonlocal last
+        if time.monotonic() - last > min(3 + (last - start) / 2, 60):
+            last = time.monotonic()
+            say(reports.status(folder.progress()))
+
+    say(f"Running {folder.plan['study']} in {folder.path}")
+    return waiting
+
+
+def follow(folder: Folder) -> None:
+    """Print a live run's progress until it ends."""
+    waiting = progress_printer(folder)
+    while folder.is_live():
+        waiting()
+        time.sleep(0.5)
+
+
+def answer_questions(results: Sequence[Result], args: argparse.Namespace) -> None:
+    """Add what --share and --predict ask for."""
+    for result in results:
+        if args.share is not None:
+            result["tolerance"] = result.tolerated(args.share)
+        if args.predict:
+            g, interval = result.predict(*args.predict)
+            result["predicted"] = {"stimuli": args.predict, "g": g, "g_ci": interval}
+
+
+def show(results: Sequence[Result], args: argparse.Namespace) -> None:
+    """Print results as the command's flags ask."""
+    flags = vars(args)
+    if flags.get("json"):
+        print(json.dumps(results[0] if len(results) == 1 else {"runs": results}, allow_nan=False))
+        return
+    console = Console(color_system=None if flags.get("plain") else "auto")
+    width = min(console.width, 120)
+    text = reports.report(
+        results, width, args.ascii, bool(flags.get("all")), bool(flags.get("log"))
+    )
+    with console.capture() as captured:
+        console.print(text, soft_wrap=True)
+    print(captured.get(), end="")
+
+
+def listing() -> str:
+    """Return the studies, and the runs under ./runs."""
+    lines = ["Studies, with their time on two cores (gengrad run STUDY):"]
+    lines += [f"  {each.name:20}{each.cost:>6}  {each.question}" for each in STUDIES.values()]
+    if runs := sweep.find_runs():
+        lines += ["", "Runs (gengrad report DIR):"]
+        lines += [f"  {ascii(str(path))[1:-1]:33} {sweep.state(path)}" for path in runs]
+    return "\n".join(lines)
+
+
+def speaks_unicode() -> bool:
+    """Python writes UTF-8 in the C locale all the same, so ask the locale as well."""
+    settings = (os.environ.get(name) for name in ("LC_ALL", "LC_CTYPE", "LANG"))
+    locale = next(filter(None, settings), "utf")
+    return "utf" in locale.lower() and "utf" in (sys.stdout.encoding or "").lower()
+
+
+def has_terminal() -> bool:
+    """Say whether the UI can be shown."""
+    return sys.stdout.isatty() and sys.stdin.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def _interrupt(signum: int, frame: types.FrameType | None) -> None:
+    signal.signal(signum, signal.SIG_IGN)  # a second one must not cut the cleaning up short
+    raise KeyboardInterrupt
+
+
+class _Saying(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def exit_after(work: Callable[[], object], resumable: bool) -> NoReturn:
+    """Do some work, and exit with 0 if done, 1 if failed, 2 for bad input, 130 if stopped."""
+    for signum in signal.SIGINT, signal.SIGTERM:
+        signal.signal(signum, _interrupt)
+    logging.getLogger("gengrad").handlers = [_Saying()]
+    try:
+        work()
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        _leave(130, f"interrupted. {KEPT}" if resumable else "interrupted")
+    except BrokenPipeError:  # only a finished result is printed there, so nothing has failed
+        _silence(sys.stdout.fileno())
+    except InputError as error:
+        _leave(2, str(error))
+    except RunError as error:
+        _leave(1, str(error))
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in MACHINES_FAULTS:
+            _leave(1, f"{error.filename or 'error'}: {error.strerror}")
+        _leave(1, f"this is a bug in gengrad:\n{traceback.format_exc()}")
+    sys.exit(0)
+
+
+def _leave(status: int, message: str) -> NoReturn:
+    say(f"gengrad: {message}")
+    sys.exit(status)

@@ -1,0 +1,146 @@
+"""Check a study in a worker, and pack it for the run.
+
+The process that runs a study never runs the user's code itself. So a study file leaves nothing
+behind in a notebook, is run only once, and always meets its modules as they are on disk.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import importlib.metadata
+import json
+import os
+import pickle
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from ..support import Given, InputError, Json, fields_of
+from ..support.errors import suggest
+from ..support.fields import check
+from ..sweep import Launch, RunError, digest, plain, program
+from ..sweep.fingerprints import fingerprint
+from ..sweep.inputs import measure
+from ..sweep.resources import device_memory
+from ..sweep.workers import Call, Tools, Worker
+from .catalogue import STUDIES
+from .files import read_study_file
+from .own import Code, Own
+from .study import Study, configure
+
+LIBRARIES = "numpy", "scipy", "torch", "gymnasium", "minigrid"
+
+
+def launch(study: str | Path | Callable[..., object], given: Given) -> Launch:
+    """Return a study, checked and packed. It is a name, a study file, or the user's make_env."""
+    given = dict(given)
+    wanted: str | Code
+    if callable(study):
+        wanted = Code.of(study, given.pop("train", None), given.pop("policies", None))
+    elif str(study) in STUDIES or str(study).endswith(".py"):
+        wanted = str(study)
+    else:
+        hint = suggest(str(study), [*STUDIES, "a .py file"])
+        raise InputError(f"there is no study {study!r}; {hint}")
+    scout = functools.partial(_scout, program.pack((wanted, given)))
+    call = Call(scout, program.capture(), time.time(), known={}, is_first=True)
+    with tempfile.TemporaryFile() as log, contextlib.closing(Worker(log)) as worker:
+        try:
+            answer = worker.ask(call)
+        except RunError as error:
+            raise RunError(f"the study could not be set up:\n{str(error).rstrip()}") from None
+        finally:
+            log.seek(0)
+            with contextlib.suppress(OSError):  # a study file may print
+                sys.stderr.write(log.read().decode(errors="replace"))
+    found = answer.value
+    inputs = {name: x or measure(name) for name, x in answer.inputs.items()}
+    return found._replace(inputs=inputs | found.inputs)
+
+
+def _scout(request: bytes, tools: Tools) -> Launch:
+    """Make the study and try it out, in a worker."""
+    wanted, given = pickle.loads(request)
+    given = {name: value for name, value in given.items() if value is not None}
+    study = _make(wanted, given)
+    texts: set[str] = set()
+    code = fingerprint([getattr(study, field.name) for field in dataclasses.fields(study)], texts)
+    study.check()
+    settings = _as_json(study.described())
+    plan = {
+        "study": study.title(),
+        "kind": study.kind,
+        "settings": settings,
+        "code": digest([code if isinstance(study, Own) else None, program.installed_changes()]),
+        "rows": study.rows(),
+        "jobs": study.jobs(),
+        "versions": _versions(study),
+    }
+    needs = study.needs()
+    can_pause = study.can_pause()
+    gpu_memory = device_memory(settings.get("device", "cpu"))
+    tools.recorder.mention(texts | program.texts())
+    left = program.capture()
+    used = {name: x for name, x in left.digests().items() if name.partition(":")[2] in sys.modules}
+    asked = _asked(wanted, study, given)
+    return Launch(plain(plan), asked, program.pack(study), left, needs, gpu_memory, can_pause, used)
+
+
+def _make(wanted: str | Code, given: Given) -> Study:
+    if isinstance(wanted, Code):
+        return _own(wanted, {}, given)
+    if wanted in STUDIES:
+        return configure(STUDIES[wanted], given)
+    code, in_file = read_study_file(Path(wanted))
+    return _own(code, in_file, given)
+
+
+def _own(code: Code, in_file: Given, given: Given) -> Own:
+    """Return the user's study. The settings that were given come before those in the file."""
+    for name, reason in code.unused_settings().items():
+        if name in given:
+            raise InputError(f"{name} would do nothing here: {reason}")
+    settings = {**in_file, **given}
+    in_both = in_file.get("learner"), given.get("learner")
+    if isinstance(in_both[0], dict) and isinstance(in_both[1], dict):
+        settings["learner"] = in_both[0] | in_both[1]
+    if code.policies is None or "values" not in settings:
+        return configure(Own, settings, code=code)
+    field = fields_of(Own)["values"]
+    values = check(field, settings["values"])
+    listed = check(field, in_file["values"]) if "values" in in_file else values
+    assert isinstance(values, tuple) and isinstance(listed, tuple)
+    code = code.policies_for(values, listed)
+    assert code.policies is not None
+    count = len(code.policies[0])
+    if settings.get("seeds", count) != count:
+        raise InputError(f"seeds is {settings['seeds']}, but policies holds {count} for a stimulus")
+    return configure(Own, settings | {"values": values, "seeds": count}, code=code)
+
+
+def _as_json(settings: Given) -> Json:
+    """Return settings in JSON's types. Anything else, such as a class, stands as its digest."""
+    return dict(json.loads(json.dumps(plain(settings), default=fingerprint)))
+
+
+def _asked(wanted: str | Code, study: Study, given: Given) -> Json:
+    """Return how the run was asked for. Settings that no command could give are marked."""
+    settings = plain({name: getattr(study, name) for name in given})
+    if "learner" in given:
+        settings["learner"] = given["learner"]
+    asked: Json = {"given": _as_json(settings), "directory": os.getcwd()}
+    if isinstance(wanted, Code) or asked["given"] != plain(settings):
+        return asked | {"from_python": True}
+    if wanted not in STUDIES:
+        asked["file"] = str(Path(wanted).resolve())
+    return asked
+
+
+def _versions(study: Study) -> dict[str, str]:
+    versions = {"gengrad": sys.modules["gengrad"].__version__}
+    for name in LIBRARIES + study.libraries:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
+    return versions
