@@ -36,6 +36,20 @@ def cli(*words, **options):
     )
 
 
+def in_process(study):
+    """Do a study's jobs in this process, and return the outputs as [name][row][seed]."""
+    from gengrad import sweep
+
+    study.check()
+    found = {}
+    for cells in study.jobs():
+        outputs = study.work(sweep.Job(cells, study.seed, lambda progress: None))
+        for name, by_cell in outputs.items():
+            for (row, _), value in zip(cells, by_cell):
+                found.setdefault(name, [[] for _ in study.rows()])[row].append(value)
+    return found
+
+
 @pytest.fixture(scope="session")
 def hue(tmp_path_factory):
     """A small finished hue study, on hues that no default uses."""

@@ -78,7 +78,7 @@ def test_a_toy_text_batch_scores_as_the_real_environment_does():
     real = gym.make("FrozenLake-v1")
     batch = envs.MDPs(simulators.finite(real), (1, 5000), np.random.default_rng(0))
     wanted = simulators.episodes(real, lambda s: int(policy[s]), range(1000)).mean()
-    assert envs.play(policy.take, batch)[0].mean() == pytest.approx(wanted, abs=0.04)
+    assert envs.play(policy.take, batch).returns.mean() == pytest.approx(wanted, abs=0.04)
 
 
 def test_coupling_is_what_a_small_gradient_step_moves():

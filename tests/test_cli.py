@@ -14,6 +14,7 @@ import pytest
 from conftest import QUICK, ROOT, SOURCES, cli
 
 import gengrad
+from gengrad import studies
 
 
 @pytest.mark.parametrize("name", [".".join(path.with_suffix("").parts) for path in SOURCES])
@@ -46,6 +47,18 @@ def test_with_no_terminal_a_run_prints_text_and_is_then_listed():
         ("run hue --learner nothing=1", "nothing"),
         ("run hue --save x.txt", "must end in"),
         ("run pole-length --agent tabular", "dqn or ppo"),
+        ("run gym --env CartPole-v1 --vary length --vary gravity --values 1 2", "given twice"),
+        ("run hue --learner double=maybe", "double must be True or False"),
+        ("run hue --learner rate=0.1 --learner rate=0.2", "rate is given twice"),
+        ("run hue --learner double", "KEY=VALUE"),
+        ("run hue --agent tabular --learner lookahead=3", "tabular learner has no setting look"),
+        ("run hue --steps 20", "within the warm-up"),
+        ("run hue --learner hidden=[300000,300000]", "GB of memory"),
+        ("run pole-length --learner conv=[[4,3,1]]", "cannot read inputs"),
+        ("run pole-length --sample", "no stochastic policy"),
+        ("run jumping --learner metric=bisim", "one of psm, bisimulation"),
+        ("run jumping --methods randconv --learner temperature=1", "any use for"),
+        ("run hue-pse --preset paper", "no such preset"),
         ("run missing.py", "No such file"),
         ("report nowhere", "not a run folder"),
         ("fit nowhere.csv", "No such file"),
@@ -136,3 +149,38 @@ def test_column_labels_are_whole_or_marked_as_cut():
     grid = plots.Grid("", ["a"], [0.0008, 0.0012], np.array([[10.0, 20.0]]))
     assert plots.draw(grid, 30, 5)[0].plain.split() == ["0.0008", "0.0012"]
     assert plots.draw(grid, 11, 5)[0].plain.split() == ["0.0~", "0.0~"]
+
+
+def test_save_never_replaces_the_commands_own_input():
+    text = "1,.5,.2\n.5,1,.4\n.1,.5,1\n"
+    Path("m.csv").write_text(text)
+    Path("link.csv").symlink_to("m.csv")
+    Path("k.csv").write_text("\n".join(",".join("01"[i == j] for j in range(6)) for i in range(6)))
+    small = "--copies 2 --seeds 1 --steps 501 --similarity k.csv --save ./k.csv"
+    for words in "fit link.csv --save m.csv", f"run duplicate {small}":
+        done = cli(*words.split())
+        assert done.returncode == 2 and "made from that file" in done.stderr
+    with pytest.raises(ValueError, match="made from that file"):
+        gengrad.fit("m.csv").save("m.csv")
+    assert Path("m.csv").read_text() == text and not Path("runs").exists()
+
+
+def test_a_bug_shows_its_traceback_and_is_not_bad_usage():
+    np.save("m.npy", np.eye(3))
+    code = "import gengrad; gengrad.law.fit_law = lambda *_, **__: int('x'); gengrad.main()"
+    words = [sys.executable, "-c", code, "fit", "m.npy"]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert done.returncode == 1 and "Traceback" in done.stderr and "a bug" in done.stderr
+
+
+def test_words_are_read_as_their_settings_types():
+    words = "run hue --learner double=no hidden=32 --learner replay=1e4 --values -1e-3 90"
+    given = studies.command.settings_in(studies.command.parse(words.split()))
+    study = studies.configure(studies.STUDIES["hue"], given)
+    assert (study.config.double, study.config.hidden, study.config.replay) == (False, (32,), 10_000)
+    assert study.values == (-0.001, 90)
+
+
+def test_python_m_runs_the_command_line():
+    done = subprocess.run([sys.executable, "-m", "gengrad", "list"], capture_output=True, text=True)
+    assert "pole-length" in done.stdout and not done.stderr

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from conftest import ROOT, SOURCES, cli
 
-import gengrad
+from gengrad.studies import STUDIES, command, configure
 
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 TEXT = "\n".join(PAGES[path] for path in sorted(PAGES))
@@ -25,11 +25,10 @@ def test_the_python_examples_hold_their_assertions(code):
 def test_every_command_parses_and_its_settings_belong_to_its_study():
     commands = re.findall(r"(?:^|`)gengrad (run [a-z][^`\n#]*)", TEXT, re.M)
     assert len(commands) > 20
-    for command in commands:
-        args = gengrad._parser().parse_args(shlex.split(command))
+    for line in commands:
+        args = command.parse(shlex.split(line))
         if not args.study.endswith(".py"):
-            taken = {"preset", "seed", *gengrad.studies.STUDIES[args.study].laptop}
-            assert vars(args).keys() & gengrad.studies.SETTINGS.keys() <= taken, command
+            configure(STUDIES[args.study], command.settings_in(args)).described()
 
 
 def test_links_lead_to_files_and_headings():
@@ -48,17 +47,21 @@ def test_every_equation_has_a_function_with_a_doctest():
         assert doctest.DocTestParser().get_examples(function.__doc__), name
 
 
-def test_adding_a_study_touches_one_file():
+def test_adding_a_study_touches_its_file_and_the_list():
     package = Path("site/gengrad")
     package.mkdir(parents=True)
     for path in SOURCES:
         (package / path.parent).mkdir(exist_ok=True)
         shutil.copy(ROOT / path, package / str(path).replace("gengrad", "__init__"))
-    with (package / "studies/__init__.py").open("a") as file:
-        file.write("from typing import Any\nfrom ..sweep import Settings\n")
-        file.write(re.search(r'```python title="studies.py"\n(.*?)```', TEXT, re.S)[1])
+    code = re.search(r'```python title="studies/gravity.py"\n(.*?)```', TEXT, re.S)[1]
+    (package / "studies/gravity.py").write_text(code)
+    catalogue = package / "studies/catalogue.py"
+    text = catalogue.read_text().replace("    Hue,\n", "    Hue,\n    Gravity,\n")
+    catalogue.write_text(
+        text.replace("from .hue_pse", "from .gravity import Gravity\nfrom .hue_pse")
+    )
     env = os.environ | {"PYTHONPATH": str(package.parent.resolve())}
-    flags = "--values 5 500 --seeds 1 --steps 1 --json"
+    flags = "--values 5 500 --seeds 1 --steps 201 --json"
     done = cli("run", "gravity", *flags.split(), env=env)
     ((light, heavy), _) = json.loads(done.stdout)["returns"][0]
     assert light != heavy and "other gravities" in cli("list", env=env).stdout

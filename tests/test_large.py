@@ -21,13 +21,12 @@ TINY = {"conv": [[4, 8, 8]], "hidden": [16], "batch": 4, "warmup": 20}
 
 @atari
 def test_enlarged_atari_actions_play_the_same_game_as_their_originals():
-    study = studies.STUDIES["atari"]
-    s = studies.configure(study, {"steps": 100})
+    study = studies.STUDIES["atari"](steps=100, learner={"warmup": 0})
     moves = np.random.default_rng(0).integers(4, size=40)
 
     def screen(name, copies, actions):
         condition = name and {"set": name, "copies": copies}
-        batch = study.batch(s, condition, (1, 1), np.random.default_rng(1))
+        batch = study.batch(condition, (1, 1), np.random.default_rng(1))
         for action in actions:
             batch.step(np.array([[action]]))
         return batch.frames[batch.observation[0, 0]].numpy().tobytes()
@@ -194,8 +193,7 @@ def work(case, pause_every=10**9, **changes):
     name, given, index = JOBS[case]
     if not find_spec({"atari": "ale_py", "distracting": "dm_control"}.get(name, "numpy")):
         pytest.skip("needs an extra")
-    study = studies.STUDIES[name]
-    s = studies.configure(study, given | {"seeds": 1} | changes)
+    study = studies.configure(studies.STUDIES[name], given | {"seeds": 1} | changes)
 
     class Hasty(sweep.Job):
         rests = 0
@@ -207,10 +205,10 @@ def work(case, pause_every=10**9, **changes):
 
     checkpoints = [b""]
     while True:
-        job = Hasty(study.jobs(s)[index], 0, lambda _: None, checkpoints[-1])
+        job = Hasty(study.jobs()[index], 0, lambda _: None, checkpoints[-1])
         try:
-            return study.work(s, job) | {"curve": job.curve, "steps": job.steps}, len(checkpoints)
-        except sweep.Paused as pause:
+            return study.work(job) | {"curve": job.curve, "steps": job.steps}, len(checkpoints)
+        except sweep.job.Paused as pause:
             checkpoints.append(pause.args[0])
 
 
@@ -233,7 +231,7 @@ def test_a_device_gives_the_cpus_weights(case, device):
 
 
 def test_a_run_that_cannot_fit_is_refused_with_the_figure(monkeypatch):
-    with pytest.raises(ValueError, match=r"needs [\d.]+ GB of memory"):
+    with pytest.raises(ValueError, match=r"needs [\d.,]+ GB of memory"):
         gengrad.run("pole-length", steps=10**9, learner={"replay": 10**10})
     monkeypatch.setattr(
         sweep.resources.shutil, "disk_usage", lambda _: type("Disk", (), {"free": 10**8})
@@ -253,7 +251,9 @@ def test_a_cluster_gives_local_numbers_though_a_worker_is_killed():
 
         def kill_in_mid_job():
             wait_for(
-                lambda: (sweep.files._read(Path("far/jobs/0000.json")) or {}).get("done", 0) > 0.01
+                lambda: (
+                    (sweep.files.read_json(Path("far/jobs/0000.json")) or {}).get("done", 0) > 0.01
+                )
             )
             assert not Path("far/jobs/0000.npz").exists()
             os.kill(victim, signal.SIGKILL)
@@ -271,6 +271,16 @@ def test_a_cluster_gives_local_numbers_though_a_worker_is_killed():
 def test_any_executor_will_do_and_checkpoints_are_cleared_away():
     settings = {"values": [0, 90], "seeds": 1, "size": 4, "steps": 300}
     with ThreadPoolExecutor(1) as threads:
-        mine = gengrad.run("hue", out="mine", executor=threads, checkpoint=0.05, **settings)
+        mine = gengrad.run("hue", out="mine", executor=threads, checkpoint=0.2, **settings)
     assert mine.returns.tolist() == gengrad.run("hue", **settings)["returns"]
     assert not list(Path("mine").rglob("*.checkpoint"))
+
+
+@atari
+@pytest.mark.parametrize("game", ["AirRaid", "Carnival"])
+def test_a_game_with_another_screen_is_played(game):
+    with simulators.atari(game) as env:
+        env.reset(seed=0)
+        seen = env.step(0)[0]
+    assert env.unwrapped.ale.getScreenDims() != (210, 160)
+    assert seen.shape == (84, 84, 1) and seen.std() > 0

@@ -44,7 +44,7 @@ def test_one_jump_succeeds_and_green_pays_for_none():
 
 
 def test_the_random_grid_is_the_authors():
-    tasks = studies.STUDIES["jumping"].training({"grid": "random"}, 1)
+    tasks = studies.STUDIES["jumping"](grid="random").training_tasks(1)
     assert tasks[:3] == [(25, 15), (31, 12), (32, 14)] and tasks[-1] == (40, 19)
 
 
@@ -93,18 +93,18 @@ def test_pses_carry_the_jump_to_most_unseen_tasks():
     assert result.training.sum() == 18 and "o is trained" in cli("report", "run").stdout
 
 
-@pytest.mark.parametrize("method", sorted(studies.JUMPING.keys() - {"bisimulation"}))
+@pytest.mark.parametrize("method", studies.jumping.LAPTOP)
 @pytest.mark.parametrize("preset", ["laptop", "paper"])
 def test_every_jumping_recipe_trains_the_layers_that_it_should(method, preset):
     learner = {"channels": [4, 4, 4], "width": 16, "batch": 8}
-    given = {"methods": [method], "preset": preset, "learner": learner}
-    recipe = studies.configure(studies.STUDIES["jumping"], given)["recipes"][method]
+    given = {"methods": [method], "preset": preset, "learner": learner, "steps": 2}
+    recipe = studies.configure(studies.STUDIES["jumping"], given).recipes[method]
     tasks = [envs.Jump(20, 10, "red"), envs.Jump(30, 10, "red"), envs.Jump(20, 10, "green")]
-    jumper = pse.Jumper(tasks, pse.Recipe(**recipe, steps=2), np.random.default_rng(0))
+    jumper = pse.Jumper(tasks, recipe, np.random.default_rng(0))
     before = [w.clone() for w in jumper.optimiser.weights]
     jumper.learn()
     moved = [not torch.equal(a, b) for a, b in zip(before, jumper.optimiser.weights)]
-    contrastive = recipe.get("metric") and recipe.get("embedding") != "l2"
+    contrastive = recipe.metric and recipe.embedding != "l2"
     assert all(moved[:10]) and moved[-1] == bool(contrastive)
 
 

@@ -1,5 +1,6 @@
 import itertools
 
+import gymnasium as gym
 import numpy as np
 import ot
 import pytest
@@ -159,3 +160,66 @@ def test_hue_is_neutral_and_the_obstacles_position_is_not(hue):
     tasks = [[simulators.finite(simulators.Jumping(*setting))] for setting in settings]
     apart = 0.99**6 + 0.99**11
     assert law.neutrality(tasks)[0] == pytest.approx([0, 0, apart, apart])
+
+
+@pytest.mark.parametrize("states", [6, 600])
+@pytest.mark.parametrize("penalty", [-np.inf, -1e9, -1e30])
+def test_a_forbidden_action_leaves_the_choice_among_the_others_as_it_was(states, penalty):
+    p, _, r = random_mdp(np.random.default_rng(states), states, actions=4)
+    r *= 1e-3
+    wanted = gengrad.optimal_policy(p[:, 1:], r[:, 1:], 0.9)
+    r[:, 0] = penalty
+    np.testing.assert_equal(gengrad.optimal_policy(p, r, 0.9)[:, 1:], wanted)
+
+
+@pytest.mark.parametrize("penalty", [-np.inf, -1e9])
+def test_the_best_policy_keeps_clear_of_a_trap_and_still_sees_small_gains(penalty):
+    task = envs.MDP.certain([[1, 0, 0], [1, 1, 1]], [[9, 0.5, 0.5001], [0] * 3], np.zeros((2, 3)))
+    p, r = task.matrices()
+    r[1] = penalty
+    assert gengrad.optimal_policy(p, r)[0].tolist() == [0, 0, 1]
+    r[1, 0] = np.nan
+    with pytest.raises(ValueError, match="no NaN"):
+        gengrad.optimal_policy(p, r)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["MiniGrid-RedBlueDoors-6x6-v0", "BabyAI-OpenRedDoor-v0", "MiniGrid-Empty-Random-5x5-v0"],
+)
+def test_a_minigrid_task_with_many_layouts_is_refused(name):
+    with pytest.raises(ValueError, match="layout at random"):
+        simulators.finite(simulators.make(name))
+
+
+def test_a_table_that_the_real_task_departs_from_is_refused():
+    class Gusty(gym.ActionWrapper):
+        def action(self, action):
+            return (action + (self.np_random.random() < 0.3)) % 4
+
+    class Timed(gym.RewardWrapper):
+        def reward(self, reward):
+            return reward + (self.unwrapped.step_count == 7)
+
+    lake = gym.make("FrozenLake-v1")
+    lake.unwrapped.P[0][0] = [(0.9, 0, 0, False), (0.1, 4, 0, False)]
+    true_step = gym.make("FrozenLake-v1").unwrapped.P
+    skewed = simulators.enumeration._toy_text(lake.unwrapped, 100)
+    lake.unwrapped.P = true_step
+    with pytest.raises(ValueError, match="does not behave"):
+        simulators.enumeration._check(skewed, lake, lambda seen: seen, "lake")
+    for env in (
+        Gusty(gym.make("FrozenLake-v1", is_slippery=False)),
+        Timed(simulators.make("MiniGrid-Empty-5x5-v0")),
+    ):
+        with pytest.raises(ValueError, match="does not behave"):
+            simulators.finite(env)
+
+
+def test_a_minigrid_table_pays_in_a_test_as_the_real_task_does():
+    real = simulators.make("MiniGrid-Empty-5x5-v0")
+    batch = envs.MDPs(simulators.finite(real), (1, 1), np.random.default_rng(0), test=True)
+    real.reset()
+    for action in 2, 2, 1, 2, 2:
+        assert batch.step(np.array([[action]])).reward.item() == pytest.approx(real.step(action)[1])
+    assert real.unwrapped.agent_pos == (3, 3)

@@ -9,7 +9,10 @@ import pytest
 from conftest import ROOT, cli
 
 import gengrad
-from gengrad import simulators, studies, sweep
+from gengrad import simulators, studies, support
+from gengrad.simulators.outfits import Outfit
+from gengrad.studies.gradient import Subjects
+from gengrad.sweep.fingerprints import fingerprint
 
 
 def test_agents_learn_their_own_hue_and_lose_a_far_one(hue):
@@ -21,9 +24,8 @@ def test_agents_learn_their_own_hue_and_lose_a_far_one(hue):
 def test_an_agent_that_failed_is_flagged_and_left_out(hue):
     returns = hue.returns
     returns[1, 2] = 0.3
-    result = studies.STUDIES["hue"].summarise(
-        hue["settings"], {"returns": list(returns.swapaxes(0, 1))}
-    )
+    study = studies.STUDIES["hue"](values=hue.stimuli, seeds=3, seed=7)
+    result = study.summarise({"returns": list(returns.swapaxes(0, 1))})
     assert result["failed"] == [{"stimulus": 190, "seed": 8, "score": 0.3}]
     assert result["directed"][2] == pytest.approx(returns[[0, 2], 2].mean(0))
     assert "1 of 15 agents" in result["notes"][0] and result["returns"][1, 2, 2] == 0.3
@@ -117,12 +119,13 @@ def test_the_landing_rate_counts_gymnasiums_pilot_and_not_a_crash():
     pytest.importorskip("Box2D")
     from gymnasium.envs.box2d.lunar_lander import heuristic
 
-    study, env = studies.STUDIES["lander-position"], simulators.lander(0)
+    study, env = studies.STUDIES["lander-position"](values=[2], episodes=5), simulators.lander(0)
 
     def pilots(seen):
         return np.array([[heuristic(env, x) for x in seen[0]], [0] * seen.shape[1]])
 
-    found = study.score({"values": [2]}, pilots, np.zeros((2, 1), int), 5, np.random.default_rng(0))
+    subjects = Subjects(lambda batch: pilots, [Outfit(), Outfit()])
+    found = study.score(subjects, np.zeros((2, 1), int), np.random.default_rng(0))
     assert found["landing"][0] >= 0.8 and found["landing"][1] == 0
 
 
@@ -168,9 +171,9 @@ def test_a_hallway_study_runs_with_no_display_and_no_banner(monkeypatch):
 
 
 def test_a_missing_extra_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(simulators.EXTRAS, "box2d", "no_such_module")
+    monkeypatch.setitem(support.errors.EXTRAS, "box2d", "no_such_module")
     with pytest.raises(ValueError, match=r"pip install '\.\[box2d\]'"):
-        gengrad.run("lander-position")
+        simulators.lander(0)
 
 
 @pytest.mark.parametrize(
@@ -251,5 +254,5 @@ def test_the_fingerprint_follows_weights_and_not_addresses():
 
     nets = [torch.nn.Linear(2, 2) for _ in range(3)]
     nets[1].load_state_dict(nets[0].state_dict())
-    first, same, other = (sweep.fingerprint(lambda x, net=net: net(x)) for net in nets)
+    first, same, other = (fingerprint(lambda x, net=net: net(x)) for net in nets)
     assert first == same != other

@@ -1,12 +1,11 @@
-import contextlib
 import json
 import os
 import resource
 import shutil
 import signal
 import subprocess
+import sys
 import time
-from concurrent.futures import BrokenExecutor
 from pathlib import Path
 
 import numpy as np
@@ -72,7 +71,7 @@ def test_a_broken_run_resumes_to_the_same_numbers(unbroken, victim, status):
     if victim == "ctrl+c":
         os.killpg(run.pid, signal.SIGINT)
     else:
-        workers = [pid for pid, args in session(run.pid).items() if "LokyProcess" in args]
+        workers = [pid for pid, args in session(run.pid).items() if "serve()" in args]
         os.kill(run.pid if victim == "run" else workers[0], signal.SIGKILL)
     error = run.communicate(timeout=30)[1]
     assert run.returncode == status and "Traceback" not in error
@@ -117,7 +116,7 @@ def test_other_settings_versions_and_files_are_never_mixed_in():
     assert other.returncode == 2 and "size was 6, now 5" in other.stderr
     assert Path("run/result.json").read_bytes() == before
     plan = sweep.Folder("run").plan
-    sweep.files._write(
+    sweep.files.write_json(
         Path("run/run.json"), plan | {"versions": plan["versions"] | {"torch": "1.0"}}
     )
     Path("run/jobs/0000.npz").unlink()
@@ -129,7 +128,7 @@ def test_the_folder_holds_weights_that_give_the_reported_scores(hue):
     from gengrad import envs
 
     plan = sweep.Folder(hue.folder).plan
-    assert plan["format"] == 1 and plan["versions"]["numpy"] == np.__version__
+    assert plan["format"] == 2 and plan["versions"]["numpy"] == np.__version__
     table = envs.room(6, tuple((envs.colour(value),) for value in hue.stimuli))
     x, (row, seed) = table.inputs.reshape(-1, 147), plan["jobs"][0][2]
     with np.load(Path(hue.folder, "jobs/0000.npz")) as saved:
@@ -152,8 +151,8 @@ def test_a_folder_of_format_1_opens_whole():
 
 
 def test_a_newer_format_is_named():
-    Path("run.json").write_text('{"format": 2}')
-    with pytest.raises(ValueError, match="newer format 2"):
+    Path("run.json").write_text('{"format": 3}')
+    with pytest.raises(ValueError, match="newer format 3"):
         gengrad.load(".")
 
 
@@ -163,23 +162,56 @@ def test_a_mangled_folder_gives_the_right_result_or_one_line(hue):
     for path in list(Path("run").rglob("*.json")) * 25:
         whole = path.read_bytes()
         at = rng.integers(len(whole))
-        path.write_bytes(
-            whole[:at]
-            + rng.choice([b"7", b"\xff", b'"', b"]"])
-            + whole[at + rng.choice([1, 9999]) :]
-        )
-        with contextlib.suppress(ValueError):
+        rest = whole[at + rng.choice([1, 9999]) :]
+        path.write_bytes(whole[:at] + rng.choice([b"\xff", b"\0", b"#]"]) + rest)
+        if path.name in ("run.json", "result.json"):
+            with pytest.raises(gengrad.InputError, match=f"{path.name} is damaged"):
+                gengrad.load("run")
+        else:
             assert gengrad.load("run") | {"folder": hue.folder} == hue
             assert sweep.Folder("run").progress().state == "finished"
         path.write_bytes(whole)
 
 
 def test_a_worker_that_dies_in_the_middle_of_its_answer_does_not_hang_the_run():
-    half_an_answer = """
-import os
-from multiprocessing.connection import Connection
-Connection._send = lambda pipe, data: os.write(pipe.fileno(), data[:5]) and os._exit(1)
-"""
-    with sweep.workers._Workers(2, Path("log").resolve()) as workers:
-        assert workers.submit(pow, 2, 5).result(60) == 32
-        assert isinstance(workers.submit(exec, half_an_answer, {}).exception(60), BrokenExecutor)
+    Path("dying.py").write_text(
+        "import os\n"
+        "def answer(tools):\n"
+        "    outgoing = tools.post.__closure__[1].cell_contents\n"
+        "    outgoing.write(b'\\x80\\x04\\x95\\x20')\n"
+        "    outgoing.flush()\n"
+        "    os._exit(1)\n"
+    )
+    script = (
+        "import dying\n"
+        "from gengrad.sweep import program, workers\n"
+        "workers.Worker(None).ask(workers.Call(dying.answer, program.capture(), 0, {}))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, timeout=60
+    )
+    assert done.stderr.endswith(
+        "RunError: A worker died: it crashed, was killed or ran out of memory.\n"
+    )
+
+
+def test_a_good_result_stays_until_its_successor_is_whole(hue):
+    shutil.copytree(hue.folder, "run")
+    Path("run/jobs/0000.npz").unlink()
+    words = ["run", "hue", "--values", *hue.stimuli, "--seeds", 3, "--seed", 7, "--steps", 2000]
+
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+
+    assert "Cannot write" in cli(*words, "--out", "run", preexec_fn=small_disk).stderr
+    assert gengrad.load("run") | {"folder": hue.folder} == hue
+
+
+@pytest.mark.parametrize(("flags", "status"), [([], 0), (["--learner", "rate=1e30"], 1)])
+def test_closed_pipes_change_neither_a_run_nor_its_status(flags, status):
+    unread, pipe = os.pipe()
+    os.close(unread)
+    done = subprocess.run([*GENGRAD, *QUICK, "--out", "run", *flags], stdout=pipe, stderr=pipe)
+    os.close(pipe)
+    assert done.returncode == status
+    assert sweep.state(Path("run")) == ("failed" if status else "finished")

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -11,14 +12,11 @@ from test_sweep import wait_for
 
 import gengrad
 from gengrad import sweep, tui
+from gengrad.studies import command, console
 
 
 def drive(script, folder=None, ascii=False, size=(80, 24)):
-    app = tui.Gengrad(
-        lambda words: gengrad._prepare_command(gengrad._parser().parse_args(words))[1],
-        folder,
-        ascii=ascii,
-    )
+    app = tui.Gengrad(folder, ascii)
 
     def screen():
         return "\n".join(line.plain for line in app.screen.lines.lines)
@@ -38,11 +36,8 @@ def test_every_view_fits_and_is_ascii(hue, size):
         for key in "123456g1?":
             await pilot.press(key)
             lines = screen().splitlines()
-            assert (
-                screen().isascii()
-                and len(lines) == size[1]
-                and "q quit" in lines[-1] + "q quit" * (size[0] < 80)
-            )
+            assert screen().isascii() and len(lines) == size[1]
+            assert "q quit" in lines[-1] if size[0] >= 80 else re.search("views|back", lines[-1])
             seen += screen()
         assert all(
             title in seen
@@ -85,7 +80,7 @@ def test_a_run_is_set_up_stopped_and_resumed():
 
         await pilot.press("enter", *"--size 1", "enter")
         assert "size must be from 4" in screen()
-        await pilot.press("backspace", *"5 --values 0 90", "enter")
+        await pilot.press("backspace", *"5 --values 0 90 --workers 1 --save out.csv", "enter")
         await until("running")
         await pilot.press("s")
         await until("interrupted")
@@ -93,7 +88,41 @@ def test_a_run_is_set_up_stopped_and_resumed():
         await until("finished")
 
     drive(script)
-    assert gengrad.load(sweep.find_runs()[0]).settings.size == 5
+    (path,) = sweep.find_runs()
+    assert gengrad.load(path).settings.size == 5
+    assert sweep.Folder(path).status()["options"] == {"workers": 1}
+    wait_for(Path("out.csv").exists)
+
+
+def test_export_asks_before_it_replaces_a_file(hue):
+    Path("mine.csv").write_text("precious")
+
+    async def script(pilot, screen):
+        await pilot.press("e", "ctrl+u", *"mine.csv", "enter")
+        assert "Replace it?" in screen()
+        await pilot.press("enter")
+        assert Path("mine.csv").read_text() == "precious"
+        await pilot.press("e", "ctrl+u", *"mine.csv", "enter", "y", "enter")
+        assert Path("mine.csv").read_text().startswith("train,test")
+
+    drive(script, sweep.Folder(hue.folder))
+
+
+def test_the_ui_watches_the_run_that_it_starts_though_its_file_is_random():
+    Path("study.py").write_text(
+        "import gymnasium as gym, numpy as np\n"
+        "push = np.random.default_rng().random(9)\n"
+        "values, episodes = [5, 6], 1\n"
+        "policies = [lambda seen: int(push[0] > 0.5)] * 2\n"
+        "make_env = lambda n: gym.make('CartPole-v1', max_episode_steps=n)\n"
+    )
+    order = console.prepare(command.parse(["run", "study.py"]))
+
+    async def script(pilot, screen):
+        assert pilot.app.started[order.folder.path.resolve()].wait(60) == 0
+
+    drive(script, order)
+    assert sweep.find_runs() == [order.folder.path] and order.folder.state() == "finished"
 
 
 def test_a_failed_job_shows_its_error():
