@@ -6,7 +6,7 @@ digest, and a folder is stale once any of its inputs has another digest.
     file:PATH        a module or a data file, by its content; within the current folder, relative
     listing:PATH     the names of the files in a folder
     package:PATH     an installed package, by the sizes and dates of its files
-    variable:NAME    an environment variable that the user's code names
+    variable:NAME    an environment variable that the user's code reads
     module:NAME      the attributes that the user's program left in a module: see `program`
     gengrad:         gengrad's own source
 """
@@ -14,7 +14,9 @@ digest, and a folder is stale once any of its inputs has another digest.
 import contextlib
 import functools
 import hashlib
+import inspect
 import os
+import re
 import sys
 import sysconfig
 import threading
@@ -28,6 +30,7 @@ Inputs = dict[str, str]
 
 ROOT = Path(__file__).parent.parent
 CORE = "gengrad", "__init__", "agents", "envs", "metrics", "tui"
+STANDARD = sysconfig.get_path("stdlib")
 SITES = "site-packages", "dist-packages"
 BY_VERSION = "gengrad", "numpy", "scipy", "torch"  # a run's plan holds their versions
 SYSTEM = "/dev/", "/etc/", "/proc/", "/sys/", "/usr/share/", "/usr/lib/", "/var/cache/"
@@ -50,10 +53,9 @@ def is_gengrads(file: str) -> bool:
 
 @functools.cache
 def _system_folders() -> tuple[str, ...]:
-    library = sysconfig.get_path("stdlib")
-    archive = os.path.join(os.path.dirname(library), "python3")  # python311.zip
+    archive = os.path.join(os.path.dirname(STANDARD), "python3")  # python311.zip
     caches = [os.path.expanduser(f"~/{name}/matplotlib") for name in (".cache", ".config")]
-    return (*SYSTEM, library, archive, *caches)
+    return (*SYSTEM, STANDARD, archive, *caches)
 
 
 @functools.cache
@@ -128,6 +130,20 @@ def files_among(inputs: Iterable[str]) -> list[Path]:
     return [Path(name.removeprefix("file:")) for name in inputs if name.startswith("file:")]
 
 
+def _is_called_by_the_user() -> bool:
+    """Say whether the user's own code made this call, by way of the standard library at most."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        file = frame.f_code.co_filename
+        is_standard = file.startswith(("<frozen", STANDARD))
+        if "importlib" in file or any(site in file for site in SITES):
+            return False
+        if not is_standard and file != __file__:
+            return is_own(file)
+        frame = frame.f_back
+    return False
+
+
 class Recorder:
     """Listens in a worker for all that is read. A file that the run itself wrote is no input."""
 
@@ -143,8 +159,17 @@ class Recorder:
 
     def listen(self) -> None:
         """Start recording, for the rest of the process's life."""
+        _system_folders()  # it reads the environment, so it must be known before that is watched
         sys.addaudithook(self.hear)
         os.stat = self.watching(os.stat)
+        look_up = type(os.environ).__getitem__
+
+        def watched(environment: "os._Environ[str]", name: str) -> str:
+            if isinstance(name, str) and _is_called_by_the_user():
+                self.inputs.setdefault(f"variable:{name}", "")
+            return look_up(environment, name)
+
+        type(os.environ).__getitem__ = watched  # type: ignore[method-assign]
 
     def watching(self, stat: Callable[..., os.stat_result]) -> Callable[..., os.stat_result]:
         """Native code opens files unheard, but its Python wrapper checks that they exist."""
@@ -162,6 +187,12 @@ class Recorder:
 
     def hear(self, event: str, details: tuple[object, ...]) -> None:
         """Take one of Python's audit events."""
+        if event in (
+            "subprocess.Popen",
+            "os.system",
+        ):  # another program reads the files it is given
+            words = re.findall(r"""[^\s'"<>|;=,()\[\]]+""", str(details[:2]))
+            self.named.update(map(os.path.abspath, words))
         if event not in ("open", "os.listdir", "os.scandir", "os.rename", "sqlite3.connect"):
             return
         place = details[1] if event == "os.rename" else details[0]
@@ -196,13 +227,16 @@ class Recorder:
             self.changed.append(name)
 
     def note_listing(self, path: str) -> None:
-        """Record a folder's files, unless it is one that Python searches for modules."""
-        searched = [os.path.abspath(entry) for entry in sys.path]
-        if path + os.sep == self.home or path in searched or path.startswith(str(ROOT)):
+        """Record a folder's files. One that holds modules counts only if the user lists it."""
+        if not (is_own(path + os.sep) and os.path.isdir(path)):
             return
-        is_package = os.path.exists(os.path.join(path, "__init__.py"))
-        if is_own(path + os.sep) and os.path.isdir(path) and not (is_package or self.is_new(path)):
-            name = f"listing:{path.removeprefix(self.home)}"
+        is_searched = path in map(os.path.abspath, sys.path) or path.startswith(str(ROOT))
+        if is_searched or os.path.exists(os.path.join(path, "__init__.py")):
+            is_input = _is_called_by_the_user()
+        else:
+            is_input = not self.is_new(path)
+        if is_input:
+            name = f"listing:{(path + os.sep).removeprefix(self.home) or '.'}"
             self.inputs.setdefault(name, measure(name))
 
     def is_new(self, path: str) -> bool:
@@ -212,15 +246,13 @@ class Recorder:
         return False
 
     def mention(self, texts: Iterable[str]) -> None:
-        """Take the texts in the user's code, any of which may name a file or a variable."""
+        """Take the texts in the user's code, any of which may name a file."""
         for text in texts:
             if "\0" not in text and not text.endswith(OPENED_BY_PYTHON):
                 self.named.add(os.path.abspath(text))
-            if text.isupper() and text.isidentifier() and text in os.environ:
-                self.inputs[f"variable:{text}"] = measure(f"variable:{text}")
 
     def collect(self) -> Inputs:
-        """Return all the inputs so far. The packages' digests are left for the run to fill in."""
+        """Return all the inputs so far. The run fills in the digests of packages and variables."""
         self.busy.now = True
         try:
             for path in list(self.named):

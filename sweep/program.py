@@ -11,6 +11,7 @@ import importlib.machinery
 import importlib.util
 import io
 import marshal
+import operator
 import os
 import pickle
 import sys
@@ -70,6 +71,10 @@ class _Packer(cloudpickle.Pickler):
     def reducer_override(self, x: object) -> object:
         if isinstance(x, types.CodeType):  # cloudpickle drops the file that tracebacks name
             return marshal.loads, (marshal.dumps(x),)
+        if "norm_obs_keys" in getattr(x, "__dict__", ()):
+            # Stable-Baselines3 cannot pickle a VecNormalize that has itself come from a pickle.
+            for name in "class_attributes", "returns":
+                vars(x).setdefault(name, {})
         return super().reducer_override(x)
 
 
@@ -134,6 +139,8 @@ def _settable(owner: object, module: str) -> Iterator[tuple[str, object]]:
         if is_code and value.__module__ == module and value.__name__ == name:
             if isinstance(value, type) and isinstance(owner, types.ModuleType):
                 yield from ((f"{name}.{key}", x) for key, x in _settable(value, module))
+            elif isinstance(value, types.FunctionType) and value.__defaults__:
+                yield f"{name}.__defaults__", value.__defaults__
         elif is_code or not (name.startswith(("__", "_abc")) or _is_machinery(value)):
             yield name, value
 
@@ -172,8 +179,9 @@ def _pickled(values: dict[str, object]) -> dict[str, Attribute]:
 
 def _set(module: types.ModuleType, name: str, value: object) -> None:
     owner_name, _, key = name.rpartition(".")
-    owner = getattr(module, owner_name, None) if owner_name else module
-    if owner is None:  # an edit has removed the class
+    try:
+        owner = operator.attrgetter(owner_name)(module) if owner_name else module
+    except AttributeError:  # an edit has removed the class
         return
     old = vars(owner).get(key)
     names_for_it = sum(other is old for other in vars(owner).values())

@@ -188,7 +188,8 @@ class _Attempt:
                 digest = MISSING  # a file of a cluster's node, which cannot be followed from here
             found[name] = digest or self.inputs.get(name) or measure(name)
             known = self.inputs.setdefault(name, found[name])
-            if MISSING not in (known, found[name]) and known != found[name]:
+            is_growing = name.startswith("listing:")  # as a folder is when the run writes to it
+            if known != found[name] and MISSING not in (known, found[name]) and not is_growing:
                 raise changed_in_mid_run(name)
         return {name: self.inputs[name] for name in found}
 

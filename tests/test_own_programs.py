@@ -167,6 +167,8 @@ def train():
         ("int(pathlib.Path('data', 'x' + '.txt').read_text())", "data/x.txt", "{}"),
         ("pathlib.Path('data', 'x' + '.bin').stat().st_size", "data/x.bin", "{0:{0}}"),
         ("int(__import__('os').listdir('data')[0])", "data/{}", ""),
+        ("max(int(x.stem) for x in pathlib.Path().glob('*.lvl'))", "{}.lvl", ""),
+        ("int(__import__('subprocess').check_output(['cat', 'data/x.txt']))", "data/x.txt", "{}"),
     ],
 )
 def test_what_only_training_reads_is_followed(reading, name, content):
@@ -181,6 +183,15 @@ def test_what_only_training_reads_is_followed(reading, name, content):
     assert "Reused the finished run" in cli("run", "study.py").stderr
     write(4)
     assert paid() == [4, 8] and len(os.listdir("runs")) == 2
+
+
+def test_an_environment_variable_is_followed(monkeypatch):
+    Path("study.py").write_text(
+        LATE.format("int(__import__('os').getenv('BO' + 'nus'.upper(), 1))")
+    )
+    assert paid() == [1, 2]
+    monkeypatch.setenv("BONUS", "3")
+    assert paid() == [3, 6]
 
 
 def test_what_a_run_writes_is_no_input_of_it():
@@ -204,7 +215,7 @@ def test_a_stale_folder_is_refused_and_kept_and_still_reported():
 
 def test_an_edit_in_mid_run_never_mixes_two_versions():
     Path("x.txt").write_text("1")
-    editor = "__import__('os').system('echo 2 > x.txt') or 1"
+    editor = "__import__('os').system('sleep 0.1; echo 2 > x.txt') or 1"
     Path("study.py").write_text(LATE.format(f"int(open('x.txt').read()) * ({editor})"))
     done = cli("run", "study.py", "--workers", 1)
     assert done.returncode == 1 and "x.txt changed during the run" in done.stderr
