@@ -5,6 +5,7 @@
     trials           what random play shows of a task, before any training
     policies         the one adapter for users' policies
     outfits          the wrappers and statistics behind which an agent was trained
+    onlooker         which those were, as seen while it trains
     training         the environments that are handed to a user's training, and PPO
     enumeration      a toy-text or MiniGrid environment, as a table that has been checked
     tables           gengrad's own tasks, as Gymnasium environments

@@ -7,14 +7,17 @@ from any task, and dresses the environment of any stimulus in it.
 
 import copy
 import functools
-from collections.abc import Callable, Sequence
+import pickle
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.utils.env_checker import data_equivalence
 
 from ..support import Array, InputError
+from .gyms import random_action
 from .making import Env, layers
 
 Wrapper = gym.Wrapper[Any, Any, Any, Any]
@@ -29,6 +32,7 @@ BOOKKEEPING = {
     "RecordVideo", "RenderCollection", "TimeLimit", "TransformReward", "VecCheckNan", "VecMonitor",
     "VecVideoRecorder", "Watched", "AtariWrapper",
 }  # fmt: skip
+TRIAL_STEPS = 30
 FITTED = 10  # observations, below which a normaliser has not been trained
 
 
@@ -213,21 +217,24 @@ def _for_one(layer: AnyEnv) -> list[Wrapper]:
     )
 
 
-def detach(env: AnyEnv) -> list[Wrapper]:
-    """Return frozen copies of an environment's or a vector's wrappers, from the inside out."""
+def detach(env: AnyEnv, elsewhere: Sequence[Wrapper] = ()) -> list[Wrapper]:
+    """Return frozen copies of an environment's or a vector's wrappers, from the inside out.
+
+    `elsewhere` stands for those in other processes, if they no longer answer.
+    """
     if isinstance(env, gym.Env):
         wrappers = [layer for layer in layers(env) if isinstance(layer, gym.Wrapper)]
         return [_detached(layer) for layer in reversed(wrappers)]
     inside = vars(env)
     if "venv" in inside or "env" in inside:
         beneath = inside.get("venv", inside.get("env"))  # a saved VecNormalize has nothing there
-        return ([] if beneath is None else detach(beneath)) + _for_one(env)
+        return ([] if beneath is None else detach(beneath, elsewhere)) + _for_one(env)
     if "envs" in inside:
         return merge([detach(each) for each in env.envs])
-    try:  # the environments are in other processes
+    is_askable = hasattr(env, "has_attr") and not inside.get("closed")  # Stable-Baselines3's are
+    if is_askable and env.has_attr("all_wrappers"):
         return merge(env.get_attr("all_wrappers"))
-    except (AttributeError, EOFError, OSError, gym.error.Error):
-        return []
+    return list(elsewhere)
 
 
 def _detached(layer: Wrapper) -> Wrapper:
@@ -235,9 +242,45 @@ def _detached(layer: Wrapper) -> Wrapper:
         return _Seeing(_name(layer), _first, spaces.Discrete(1))
     loose = copy.copy(layer)
     loose.env = gym.Env()
+    vars(loose).update(copy.deepcopy(_numeric_state(layer)))
     if _is_normaliser(layer):
         vars(loose)["obs_rms"] = _statistics(layer)
     return loose
+
+
+def _numeric_state(owner: object, depth: int = 2) -> dict[str, object]:
+    """Return the attributes that are numbers or arrays, or plain objects that hold only those."""
+    found: dict[str, object] = {}
+    for name, value in vars(owner).items():
+        if isinstance(value, int | float | np.ndarray | np.generic):
+            found[name] = value
+        elif depth and hasattr(value, "__dict__") and not isinstance(value, gym.Env | spaces.Space):
+            inside = vars(value)
+            if (
+                inside
+                and not callable(value)
+                and len(_numeric_state(value, depth - 1)) == len(inside)
+            ):
+                found[name] = value
+    return found
+
+
+def _may_learn(wrapper: Wrapper) -> bool:
+    is_users = not type(wrapper).__module__.startswith(("gymnasium.", "gengrad."))
+    return is_users and isinstance(wrapper, gym.ObservationWrapper) and not _is_normaliser(wrapper)
+
+
+def _learned_state(trained: Wrapper, fresh: Wrapper) -> dict[str, object]:
+    """Return what training has changed in a normaliser of the user's own making."""
+    if not _may_learn(trained):
+        return {}
+    before = _numeric_state(fresh)
+    state = _numeric_state(trained)
+    changed = {
+        key: x for key, x in state.items() if pickle.dumps(x) != pickle.dumps(before.get(key))
+    }
+    are_counters = all(isinstance(x, int) for x in changed.values())
+    return {} if are_counters else changed
 
 
 def merge(copies: Sequence[Sequence[Wrapper]]) -> list[Wrapper]:
@@ -254,14 +297,73 @@ def _name(wrapper: Wrapper) -> str:
     return wrapper.name if isinstance(wrapper, _Seeing | _Stacking) else type(wrapper).__name__
 
 
-def _serves_the_agent(wrapper: Wrapper) -> bool:
-    """Say whether a wrapper changes what the agent sees or does, rather than the task."""
+class _Spy(Wrapper):
+    """Keeps the latest observation and the actions that have passed through it."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self.seen: object = None
+        self.actions: list[object] = []
+
+    def reset(self, *, seed: int | None = None, options: AnyEnv = None) -> tuple[Any, Any]:
+        seen, info = self.env.reset(seed=seed, options=options)
+        self.seen = copy.deepcopy(seen)
+        return seen, info
+
+    def step(self, action: object) -> Outcome:
+        self.actions.append(action)
+        outcome = self.env.step(action)
+        self.seen = copy.deepcopy(outcome[0])
+        return outcome
+
+
+def _serves_the_agent(wrapper: Wrapper, beneath: Env) -> bool:
+    """Say whether a wrapper changes what the agent sees or does, rather than the task.
+
+    If its type does not say, it is tried out on the environment that was `beneath` it.
+    """
     if isinstance(wrapper, gym.ObservationWrapper | gym.ActionWrapper | _Stacking):
         return True
     if wrapper._observation_space is not None or wrapper._action_space is not None:
         return True
     is_stock = type(wrapper).__module__.startswith(("gymnasium.", "stable_baselines3.", "sb3_"))
-    return is_stock or _is_normaliser(wrapper) or hasattr(wrapper, "action_masks")
+    if is_stock or hasattr(wrapper, "action_masks"):
+        return True
+    spy = _Spy(beneath)
+    tried = _put_on([wrapper], spy)
+    tried.action_space.seed(0)
+    ended = True
+    for t in range(TRIAL_STEPS):
+        if ended and not data_equivalence(tried.reset(seed=t)[0], spy.seen, exact=True):
+            return True
+        spy.actions.clear()
+        action = random_action(tried)
+        seen, _, terminated, truncated, _ = tried.step(action)
+        is_same_action = np.array_equal(np.array(spy.actions), np.array([action]))
+        if not (is_same_action and data_equivalence(seen, spy.seen, exact=True)):
+            return True
+        ended = terminated or truncated
+    return False
+
+
+def _put_on(wrappers: Sequence[Wrapper], env: Env) -> Env:
+    for wrapper in copy.deepcopy(list(wrappers)):
+        wrapper.env = env
+        env = wrapper
+    return env
+
+
+class _Rewound(Wrapper):
+    """Begins each episode with the wrappers beneath it in the state that training left them in."""
+
+    def __init__(self, env: Env, states: Sequence[tuple[Env, dict[str, object]]]) -> None:
+        super().__init__(env)
+        self.states = states
+
+    def reset(self, *, seed: int | None = None, options: AnyEnv = None) -> tuple[Any, Any]:
+        for layer, state in self.states:
+            vars(layer).update(copy.deepcopy(state))
+        return self.env.reset(seed=seed, options=options)
 
 
 class Outfit(NamedTuple):
@@ -270,27 +372,35 @@ class Outfit(NamedTuple):
     statistics: Sequence[Statistics] = ()  # of the task's own normalisers, from the inside out
     added: Sequence[Wrapper] = ()  # the wrappers that training put on top
     left_out: Sequence[str] = ()  # the names of others, which changed the task
+    learned: Mapping[
+        str, dict[str, object]
+    ] = {}  # the state of the user's own normalisers, by name
 
     @classmethod
     def of(cls, trained: Sequence[Wrapper], task: Env) -> "Outfit":
         """Sort out the wrappers that an agent was `trained` behind, given its plain task."""
         native = detach(task)
         unmatched = list(range(len(native)))
-        added = []
+        added: list[Wrapper] = []
         left_out = []
+        learned = {}
         for wrapper in trained:
             twin = next((i for i in unmatched if _name(native[i]) == _name(wrapper)), None)
             if twin is not None:
+                if state := _learned_state(wrapper, native[twin]):
+                    learned[_name(wrapper)] = state
                 native[twin] = wrapper
                 unmatched.remove(twin)
             elif _name(wrapper) in BOOKKEEPING or isinstance(wrapper, gym.RewardWrapper):
                 continue
-            elif _serves_the_agent(wrapper):
+            elif _serves_the_agent(wrapper, _put_on(added, task)):
                 added.append(wrapper)
+                if _may_learn(wrapper):
+                    learned[_name(wrapper)] = _numeric_state(wrapper)
             else:
                 left_out.append(_name(wrapper))
         statistics = [_statistics(wrapper) for wrapper in native if _is_normaliser(wrapper)]
-        return cls(statistics, added, left_out)
+        return cls(statistics, added, left_out, {k: x for k, x in learned.items() if x})
 
     def check_fitted(self) -> None:
         """Refuse a normaliser whose statistics in training are not known."""
@@ -311,10 +421,11 @@ class Outfit(NamedTuple):
         normalisers = [layer for layer in layers(task) if _is_normaliser(layer)]
         for layer, statistics in zip(reversed(normalisers), self.statistics):
             vars(layer)["obs_rms"] = statistics
-        if not self.added and not any("return_rms" in vars(layer) for layer in layers(task)):
+        normalises_rewards = any("return_rms" in vars(layer) for layer in layers(task))
+        if not (self.added or self.learned or normalises_rewards):
             return task
         env, ledger = with_ledger(task)
-        for wrapper in copy.deepcopy(list(self.added)):
-            wrapper.env = env
-            env = wrapper
-        return _OwnRewards(env, ledger)
+        env = _put_on(self.added, env)
+        named = ((layer, self.learned.get(type(layer).__name__)) for layer in layers(env))
+        states = [(layer, state) for layer, state in named if state]
+        return _OwnRewards(_Rewound(env, states), ledger)

@@ -47,6 +47,8 @@ class Source(NamedTuple):
         """Take a policy or a pair as the user gave it, and keep just what a test needs."""
         if isinstance(given, Source):
             return given
+        if getattr(given, "__name__", "") == "predict" and hasattr(given, "__self__"):
+            return cls.of(given.__self__)
         if isinstance(given, tuple) and is_pair(given):
             model, env = given
             if isinstance(env, str | Path):
@@ -162,6 +164,11 @@ class Agent:
             self.arguments = _offers_taken(model.forward if self.is_module else model)
         if self.is_module:
             model.eval()
+            if not self.predicts and model.forward.__name__ == "_forward_unimplemented":
+                raise InputError(
+                    f"{type(model).__name__} has no forward: give a function from an observation "
+                    "to an action, or the module that scores the actions"
+                )
         if sample and "greedy" not in self.arguments and not self.is_module:
             raise InputError(
                 "sample has no hold on a plain function: let it take deterministic=, or draw its "
@@ -288,14 +295,18 @@ class _Round:
         import torch
 
         with torch.no_grad():
-            if self.takes_batches:
+            if not self.takes_batches:
+                return self.ask_function(seen)
+            try:
+                return self.ask_module_in_a_batch(seen)
+            except (RuntimeError, TypeError, ValueError, IndexError) as error:
+                if not self.is_start or isinstance(error, InputError):
+                    raise
+                self.takes_batches = False
                 try:
-                    return self.ask_module_in_a_batch(seen)
-                except (RuntimeError, TypeError, ValueError, IndexError):
-                    if not self.is_start:
-                        raise
-                    self.takes_batches = False
-            return self.ask_function(seen)
+                    return self.ask_function(seen)
+                except (RuntimeError, TypeError):
+                    raise error from None  # it takes neither, and the first error says why
 
     def ask_module_in_a_batch(self, seen: object) -> object:
         """Show a module a batch of one. It gives scores, actions, or a distribution of actions."""
@@ -335,7 +346,10 @@ class _Round:
                 raise InputError("to be sampled, a module must give logits or a distribution")
             return self.fit_to_space(output, is_index=False)
         if output.size != space.n:
-            raise InputError(f"the module gives {output.size} scores for {space.n} actions")
+            raise InputError(
+                f"the module must give a score for each of {space.n} actions, not {output.size}: "
+                "wrap it in a function that returns the action"
+            )
         scores = output.ravel()
         if self.agent.sample:
             are_chances = scores.min() >= 0 and abs(scores.sum() - 1) < 1e-5

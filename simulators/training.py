@@ -15,10 +15,12 @@ from ..support import InputError
 from ..support.fields import read_truth, refuse_unknown
 from .gyms import for_network, image_axis
 from .making import Env
-from .outfits import AnyEnv, Outcome, Wrapper, detach, merge, with_ledger
+from .onlooker import Onlooker
+from .outfits import AnyEnv, Outcome, Wrapper, detach, with_ledger
 from .policies import Model, Source
 
 Report = Callable[[float | None], None]  # hears of each step, and of each episode's return
+PPO_COPIES = 8
 
 
 class Holder(Protocol):
@@ -28,13 +30,13 @@ class Holder(Protocol):
 
 
 class Watched(Wrapper):
-    """A training environment that reports its steps, and notices what has been wrapped round it."""
+    """A training environment that reports its steps."""
 
-    def __init__(self, env: Env, report: Report | None) -> None:
+    def __init__(self, env: Env, report: Report | None, onlooker: Onlooker) -> None:
         env, self.ledger = with_ledger(env)
         super().__init__(env)
         self.report = report
-        self.steps = 0
+        self.onlooker = onlooker
         self.outermost: AnyEnv = self
 
     def __getstate__(self) -> dict[str, object]:
@@ -48,31 +50,20 @@ class Watched(Wrapper):
     def reset(self, *, seed: int | None = None, options: AnyEnv = None) -> tuple[Any, Any]:
         """Begin an episode."""
         self.ledger.paid = 0.0
+        self.outermost = self.onlooker.notice()
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: object) -> Outcome:
         """Step, and report it."""
         outcome = self.env.step(action)
-        self.steps += 1
-        if self.steps.bit_count() == 1:  # ever more seldom, so what most of training used counts
-            self.outermost = _outermost_caller() or self
         if self.report is not None:
             self.report(self.ledger.paid if outcome[2] or outcome[3] else None)
         return outcome
 
-
-def _outermost_caller() -> AnyEnv:
-    """Return the outermost wrapper or vector in whose `step` this call was made."""
-    found = None
-    frame = inspect.currentframe()
-    while frame is not None:
-        if frame.f_code.co_name in ("step", "step_wait"):
-            owner = frame.f_locals.get("self")
-            is_vector = isinstance(owner, gym.vector.VectorEnv) or hasattr(owner, "step_async")
-            if is_vector or isinstance(owner, gym.Wrapper):
-                found = owner
-        frame = frame.f_back
-    return found
+    def close(self) -> None:
+        """Close the task. In another process, this is the last chance to say what it learned."""
+        self.onlooker.send_home()
+        super().close()
 
 
 class Supplier:
@@ -82,13 +73,13 @@ class Supplier:
         self.maker = maker
         self.seed = seed
         self.report: Report | None = report
-        self.made: list[Watched] = []
+        self.onlooker = Onlooker()
         self.count = 0
         self.pid = os.getpid()
         self.earlier_children = _process_number(multiprocessing.Process())
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"report": None, "made": []}
+        return vars(self) | {"report": None}
 
     def __call__(self) -> Env:
         """Make another environment."""
@@ -97,17 +88,10 @@ class Supplier:
         if os.getpid() != self.pid:  # as in SubprocVecEnv, where each has a copy of the count
             child = _process_number(multiprocessing.current_process()) - self.earlier_children
         seed = int(np.random.default_rng([self.seed, abs(child), self.count]).integers(2**31))
-        env = Watched(self.maker.value(), self.report)
+        env = Watched(self.maker.value(), self.report, self.onlooker)
         env.reset(seed=seed)
         env.action_space.seed(seed)
-        self.made.append(env)
         return env
-
-    def wrappers(self) -> list[Wrapper]:
-        """Return the wrappers of the environment that was stepped the most, as they are now."""
-        busiest = sorted(self.made, key=lambda env: -env.steps)
-        distinct = {id(env.outermost): env.outermost for env in busiest}
-        return merge([detach(env) for env in distinct.values()]) if distinct else []
 
 
 def _process_number(process: multiprocessing.process.BaseProcess) -> int:
@@ -144,7 +128,7 @@ def ppo(
     from stable_baselines3 import PPO
     from stable_baselines3.common.vec_env import DummyVecEnv, VecTransposeImage
 
-    copies: Model = DummyVecEnv([lambda: _for_ppo(make_env())] * 8)
+    copies: Model = DummyVecEnv([lambda: _for_ppo(make_env())] * PPO_COPIES)
     space = copies.observation_space
     options = dict(arguments)
     network = "MlpPolicy" if image_axis(space) is None else "CnnPolicy"
@@ -155,7 +139,9 @@ def ppo(
     model = PPO(network, copies, seed=seed, **options)
     best_score = -math.inf
     while model.num_timesteps < steps:
-        model.learn(math.ceil(steps / 10), reset_num_timesteps=False)
+        model.learn(
+            min(math.ceil(steps / 10), steps - model.num_timesteps), reset_num_timesteps=False
+        )
         checkpoint = Source.of(model)
         latest = score(checkpoint)
         if not latest < best_score:

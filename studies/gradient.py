@@ -3,9 +3,9 @@
 import copy
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, cast
 
 import numpy as np
 from numpy.random import Generator
@@ -99,6 +99,7 @@ class Gradient(Trained):
     paper = {"agent": "ppo", "seeds": 5}
     stimulus: ClassVar[str] = "stimulus"
     bounds: ClassVar[tuple[float, float] | None] = None  # where only numbers make sense
+    known_floor: ClassVar[float | None] = None  # the score of an agent that is wholly lost
     checks: ClassVar[int] = 10  # tests on the training stimulus; the best checkpoint is kept
     population: ClassVar[int] = 12  # the most Q-learners in one job
 
@@ -178,7 +179,7 @@ class Gradient(Trained):
         """Return what the stimulus is called."""
         return self.stimulus
 
-    def stimuli(self) -> list[object]:
+    def stimuli(self) -> list[Hashable]:
         """Return the values as a result holds them: numbers, or else text."""
         return [x if isinstance(x, int | float | str) else repr(x) for x in self.values]
 
@@ -240,7 +241,7 @@ class Gradient(Trained):
         every = np.tile(np.arange(len(self.values)), (len(job.rows), 1))
         scores = self.score(subjects, every, job.rng(3))
         job.picture = scores["returns"]
-        return scores | kept | _saved_statistics(subjects.outfits) | self.chance(job)
+        return scores | kept | saved_statistics(subjects.outfits) | self.chance(job)
 
     def train_q(self, job: Job) -> tuple[Subjects, Outputs]:
         """Train Q-learners, and go back to each one's best checkpoint on its own stimulus."""
@@ -318,8 +319,14 @@ class Gradient(Trained):
         own = {name: np.diagonal(x, 0, 1, 2) for name, x in tests.items()}
         learned, rule = self.learned(own, data)
         scores = np.where(learned[..., None], returns, np.nan)
-        floor = self.floor if self.floor is not None else _default_floor(returns, data)
-        result = law.fit_law(scores, floor, stimuli=self.stimuli(), period=self.period)
+        result = law.fit_law(
+            scores,
+            self.known_floor if self.floor is None else self.floor,
+            stimuli=self.stimuli(),
+            period=self.period,
+            measure="sampled return" if self.sample else "greedy return",
+            excuses=dict.fromkeys(self.stimuli(), "no agent learned it"),
+        )
         result["stimulus"] = self.stimulus_name()
         result["returns"] = returns
         result["failed"] = [
@@ -332,16 +339,27 @@ class Gradient(Trained):
         ]
         if result["failed"]:
             count = f"{len(result['failed'])} of {learned.size} agents"
-            note = f"{count} did not reach {rule} on their own stimulus, and are left out of g."
+            note = f"{count} did not reach {rule} on their own stimulus, and are left out."
             result["notes"].insert(0, note)
         if "landing" in tests:
             result["landing_rate"] = tests["landing"]
         if "chance" in data:
             result["chance"] = float(np.mean(data["chance"]))
+        result["notes"] += self.rounding_notes()
         result["neutrality"] = self.neutrality()
         if result["neutrality"] is None:
             result["notes"].append("Neutrality is computed for small finite tasks alone.")
         return result
+
+    def rounding_notes(self) -> list[str]:
+        """Say so if PPO, which takes whole rollouts, took many more steps than it was given."""
+        if self.agent != "ppo":
+            return []
+        rollout = training.PPO_COPIES * cast(int, self.ppo.arguments["n_steps"])
+        taken = rollout * math.ceil(self.ppo.steps / rollout)
+        if taken < 1.1 * self.ppo.steps:
+            return []
+        return [f"PPO learns in whole rollouts of {rollout:,} steps, so it took {taken:,}."]
 
     def neutrality(self) -> Array | None:
         """Return the PSM between the same starts under each two stimuli, if it can be had."""
@@ -352,13 +370,6 @@ class Gradient(Trained):
             return None
 
 
-def _default_floor(returns: Array, data: Data) -> float:
-    chance = np.array(data.get("chance", 0))
-    if min(returns.min(), chance.min()) >= 0:
-        return 0.0
-    return min(float(chance.mean()), 0.0)
-
-
 def saved_weights(model: object) -> Outputs:
     """Return the weights of an outside agent, if it is made of torch modules."""
     module = getattr(model, "policy", model)
@@ -367,7 +378,8 @@ def saved_weights(model: object) -> Outputs:
     return {f"weights.{name}": x.cpu().float().numpy()[None] for name, x in tensors.items()}
 
 
-def _saved_statistics(outfits: Sequence[Outfit]) -> Outputs:
+def saved_statistics(outfits: Sequence[Outfit]) -> Outputs:
+    """Return the statistics of the task's own normalisers, for each agent."""
     saved = {}
     for i, by_agent in enumerate(zip(*(outfit.statistics for outfit in outfits))):
         saved[f"weights.normaliser.{i}.mean"] = np.array([each.mean for each in by_agent])

@@ -22,7 +22,7 @@ from ..support.learners import Config
 from ..support.seeding import seed_globals
 from ..sweep import Data, Job, Outputs
 from ..sweep.inputs import is_gengrads
-from .gradient import Subjects, Values, pixel_dqn, saved_weights, vector_dqn
+from .gradient import Subjects, Values, pixel_dqn, saved_statistics, saved_weights, vector_dqn
 from .simulated import GymGradient
 from .study import Seeds
 
@@ -287,70 +287,95 @@ class Own(UsersTask):
             if wrappers:
                 outfit = Outfit.of(wrappers, task)
             else:
-                outfit = Outfit(Outfit.of(trained, task).statistics)
+                native = Outfit.of(trained, task)
+                outfit = native._replace(added=(), left_out=())
             outfit.check_fitted()
             agent = Agent(model, self.sample)
             agent.check_fits(outfit.dress(task))
         return Subjects.of(agent, outfit)
 
-    def train_outside(self, job: Job) -> tuple[Subjects, Outputs]:
-        """Have the user's agent trained, or look it up."""
+    def work(self, job: Job) -> Outputs:
+        """Have the user's agent trained, or look it up, and test it.
+
+        A function may already do the work of the wrappers that its training added. That cannot be
+        read off it, so it is tested both behind them and bare.
+        """
         if not self.brings_agents():
-            return super().train_outside(job)
+            return super().work(job)
         row = job.rows[0]
+        is_ambiguous = False
         if self.code.policies is not None:
             subjects = self.subjects(self.code.policies[row][job.seeds[0] - self.seed], row)
         else:
-            subjects = self.call_train(job)
-        assert subjects.outsider is not None
-        (outfit,) = subjects.outfits
-        kept = saved_weights(subjects.outsider.model)
-        kept["behind"] = np.array([", ".join(outfit.names())])
-        kept["left_out"] = np.array([", ".join(outfit.left_out)])
-        return subjects, kept
+            source, trained = self.call_train(job)
+            subjects = self.subjects(source, row, trained)
+            is_ambiguous = source.wrappers is None
+        agent, (outfit,) = subjects.outsider, subjects.outfits
+        assert agent is not None
+        every = np.arange(len(self.values))[None]
+        if is_ambiguous and outfit.added and not (agent.is_batched or agent.is_module):
+            bare = subjects._replace(outfits=[outfit._replace(added=())])
+            scores, without = self.score_either(subjects, bare, every, job)
+        else:
+            scores = without = self.score(subjects, every, job.rng(3))
+        job.picture = scores["returns"]
+        outputs = scores | {f"bare_{name}": x for name, x in without.items()}
+        outputs["behind"] = np.array([", ".join(outfit.names())])
+        outputs["left_out"] = np.array([", ".join(outfit.left_out)])
+        return outputs | saved_weights(agent.model) | saved_statistics([outfit]) | self.chance(job)
 
-    def call_train(self, job: Job) -> Subjects:
-        """Call the user's training function with the arguments that it names."""
+    def call_train(self, job: Job) -> tuple[Source, list[Wrapper]]:
+        """Call the user's training with the arguments that it names, and note its wrappers."""
         assert self.code.train is not None
-        row = job.rows[0]
         seed = int(job.rngs()[0].integers(2**31))
         steps = self.steps or OWN_STEPS
         supplier = self.supplier(job, seed, steps)
-        offers = {"make_env": supplier, "stimulus": self.values[row], "seed": seed, "steps": steps}
-        taken = {x: supplier() if x == "env" else offers[x] for x in self.code.train_takes()}
-        source = Source.of(self.code.train(**taken))
-        subjects = self.subjects(source, row, supplier.wrappers())
-        assert subjects.outsider is not None
-        (outfit,) = subjects.outfits
-        if source.wrappers is None and outfit.added and not subjects.outsider.is_batched:
-            bare = subjects._replace(outfits=[outfit._replace(added=())])
-            if self.does_better(bare, subjects, job):
-                return bare
-        return subjects
+        stimulus = self.values[job.rows[0]]
+        offers = {"make_env": supplier, "stimulus": stimulus, "seed": seed, "steps": steps}
+        with supplier.onlooker.watching():
+            taken = {x: supplier() if x == "env" else offers[x] for x in self.code.train_takes()}
+            source = Source.of(self.code.train(**taken))
+            return source, supplier.onlooker.wrappers()
 
-    def does_better(self, bare: Subjects, dressed: Subjects, job: Job) -> bool:
-        """Say whether a function clearly does its training's wrappers' work itself.
-
-        That cannot be read off a function, so it plays its own stimulus both ways.
-        """
-
-        def returns(subjects: Subjects) -> Array | None:
+    def score_either(
+        self, dressed: Subjects, bare: Subjects, rows: Array, job: Job
+    ) -> tuple[Outputs, Outputs]:
+        """Return the scores of both. Where the policy fails in one way, the other stands in."""
+        found = []
+        errors = []
+        for subjects in dressed, bare:
             try:
-                return self.play(subjects, job.rows, max(self.episodes, 10), job.rng(2)).returns
-            except Exception:  # it was not made for such observations
-                return None
+                found.append(self.score(subjects, rows, job.rng(3)))
+            except Exception as error:
+                errors.append(error)
+        if not found:
+            raise errors[0]
+        return found[0], found[-1]
 
-        without, behind = returns(bare), returns(dressed)
-        if without is None or behind is None:
-            return without is not None
-        gain = without - behind
-        return bool(gain.mean() > 2 * gain.std() / np.sqrt(gain.size))
+    def does_better_bare(self, data: Data) -> bool:
+        """Say whether the agents, all together, clearly do better bare on their own stimuli."""
+        if "bare_returns" not in data:
+            return False
+
+        def own(name: str) -> Array:
+            return np.diagonal(data[name], 0, 0, 2)
+
+        gain = own("bare_returns") - own("returns")
+        variance = (own("bare_spread") ** 2 + own("spread") ** 2).mean() / self.episodes
+        return bool(gain.mean() > 2 * np.sqrt(variance / gain.size))
 
     def summarise(self, data: Data) -> Json:
         """Add which of training's wrappers the tests had, and which they lacked."""
+        behind = "{count} agents were tested behind what training added, frozen: {names}."
+        if self.does_better_bare(data):
+            data = data | {name: data[f"bare_{name}"] for name in ("returns", "spread", "cut")}
+            behind = (
+                "{count} agents were tested without {names}, whose work they seem to do "
+                "themselves. To be tested behind it, return (policy, the wrapped environment)."
+            )
         result = super().summarise(data)
         notes = {
-            "behind": "{count} agents were tested behind what training added, frozen: {names}.",
+            "behind": behind,
             "left_out": "{count} agents were tested without {names}, which changed their task in "
             "training. A wrapper that belongs in the tests goes in make_env.",
         }
