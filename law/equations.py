@@ -1,11 +1,21 @@
 """The law's equations."""
 
 import itertools
-from typing import Any
 
 import numpy as np
 
-from ..metrics import Array
+from ..support import Array
+
+
+def known_mean(x: Array, axis: int | tuple[int, ...] | None = 0) -> Array:
+    """Return the mean of what is known; NaN, and no warning, where nothing is."""
+    count = (~np.isnan(x)).sum(axis)
+    return np.asarray(np.nansum(x, axis) / np.where(count, count, np.nan))
+
+
+def both_ways(p: Array) -> Array:
+    """Return p, in which a direction that is missing takes the value of the other."""
+    return np.where(np.isnan(p), p.mT, p)
 
 
 def shepard_normalize(p: Array) -> Array:
@@ -17,18 +27,30 @@ def shepard_normalize(p: Array) -> Array:
     >>> float(shepard_normalize(np.array([[4.0, 2.0], [0.5, 1.0]]))[0, 1])
     0.5
     """
+    p = both_ways(p)
+    own = _own_scores(p)
+    return np.asarray(np.sqrt(p * p.mT / (own[..., :, None] * own[..., None, :])))
+
+
+def _own_scores(p: Array) -> Array:
     own = np.diagonal(p, axis1=-2, axis2=-1)
-    own, p = np.where(own > 0, own, np.nan), np.where(np.isnan(p), p.mT, p)
-    return np.sqrt(p * p.mT / (own[..., :, None] * own[..., None, :]))
+    return np.where(own > 0, own, np.nan)
 
 
-def curve(z: Array, height: Any, beta: Any, linear: bool = False) -> Array:
+def curve(z: Array, height: Array | float, beta: Array | float, linear: bool = False) -> Array:
     """Return A exp(-z^beta) at z = d/s, or the linear rival A max(1 - z, 0).
 
     >>> round(float(curve(np.array(2.0), 1.0, 2.0)), 4)
     0.0183
     """
-    return height * (np.maximum(1 - z, 0) if linear else np.exp(-np.minimum(z**beta, 50)))
+    if linear:
+        return np.asarray(height * np.maximum(1 - z, 0))
+    return np.asarray(height * np.exp(-exponent(z, beta)))
+
+
+def exponent(z: Array, beta: Array | float) -> Array:
+    """Return z^beta, cut off long after the curve has reached 0, so that nothing overflows."""
+    return np.asarray(np.minimum(np.minimum(z, 1e12) ** beta, 50))
 
 
 def asymmetry(p: Array) -> Array:
@@ -40,10 +62,9 @@ def asymmetry(p: Array) -> Array:
     >>> float(asymmetry(np.array([[4.0, 1.0], [3.0, 2.0]])))
     0.25
     """
-    own = np.diagonal(p, axis1=-2, axis2=-1)
-    share = p / np.where(own > 0, own, np.nan)[..., None, :]
+    share = p / _own_scores(p)[..., None, :]
     i, j = np.triu_indices(p.shape[-1], 1)
-    return _mean((share.mT - share)[..., i, j], -1)
+    return known_mean(share[..., j, i] - share[..., i, j], axis=-1)
 
 
 def triangle_breaks(g: Array, beta: float) -> float:
@@ -58,21 +79,20 @@ def triangle_breaks(g: Array, beta: float) -> float:
     """
     d = (-np.log(g.clip(0.01, 0.99))) ** (1 / beta)
     i, j, k = np.array(list(itertools.combinations(range(len(g)), 3))).T
-    sides = np.sort([d[i, j], d[j, k], d[i, k]], axis=0)
-    return float(_mean(np.where(np.isnan(sides[2]), np.nan, sides[2] > 1.1 * sides[:2].sum(0))))
+    short, middle, long = np.sort([d[i, j], d[j, k], d[i, k]], axis=0)
+    is_broken = long > 1.1 * (short + middle)
+    return float(known_mean(np.where(np.isnan(long), np.nan, is_broken)))
 
 
-def physical_distance(values: Array, period: float | None = None) -> Array:
+def physical_distance(
+    values: Array, period: float | None = None, others: Array | None = None
+) -> Array:
     """Return |a - b| for all pairs, the short way round if the values repeat with a period.
 
     >>> physical_distance(np.array([10, 170]), period=180).tolist()
     [[0, 20], [20, 0]]
     """
-    d = abs(values[:, None] - values)
-    return d if period is None else np.minimum(d % period, -d % period)
-
-
-def _mean(x: Array, axis: int | None = 0) -> Array:
-    """Return the mean of what is known; NaN, and no warning, where nothing is."""
-    count = (~np.isnan(x)).sum(axis)
-    return np.nansum(x, axis) / np.where(count, count, np.nan)
+    d: Array = abs(values[:, None] - (values if others is None else others))
+    if period is None:
+        return d
+    return np.asarray(np.minimum(d % period, -d % period))

@@ -1,101 +1,148 @@
-"""Fit points and a curve together."""
+"""The one routine that fits a curve in a space, under a likelihood.
+
+NMDS followed by a fit biases beta, so the points and the curve are refined together, by
+Levenberg-Marquardt. Many starts, or many versions of the data, are refined at once.
+"""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .. import metrics
-from ..metrics import Array
-from .equations import curve
+from ..fast.normal_equations import normal_equations
+from ..support import Array
+from .equations import curve, exponent
+from .likelihoods import Expectation, Likelihood, versions_of
+from .spaces import Space
 
 BETA_RANGE = 0.2, 20.0
-FIXED_BETA = {"exponential": 1.0, "gaussian": 2.0}
+SCALE, BETA, HEIGHT, FLOOR = range(4)  # the columns of theta; the first two are logarithms
+LOWEST = np.array([-25, np.log(BETA_RANGE[0]), 0.01, -10])
+HIGHEST = np.array([25, np.log(BETA_RANGE[1]), 100, 1])
 
 
 class Fit(NamedTuple):
-    """One curve in one space, fitted to each of R versions of g."""
+    """A curve in a space, in one or more versions."""
 
-    x: Array  # (dims, R, n); there are no dims when the distances are given
-    theta: Array  # (R, 3): A, log s and log beta
-    p: float
-    name: str = "free"  # or "exponential", "gaussian" or "linear"
-    given: Any = 0.0  # (n, n) physical distances
+    space: Space
+    x: Array  # [dimension, version, stimulus]
+    effects: Array  # [effect, version, stimulus]: the likelihood's parameters of each stimulus
+    theta: Array  # [version, column]: the curve's parameters, and then the likelihood's
+    held: tuple[int, ...] = ()  # the columns of theta that are not fitted
+    linear: bool = False
 
-    def distances(self) -> tuple[Array, Array]:
-        difference = self.x[..., :, None] - self.x[..., None, :]
-        return self.given + metrics.minkowski(difference, self.p), difference
+    @property
+    def beta(self) -> float:
+        """The first version's beta."""
+        return float(np.exp(self.theta[0, BETA]))
 
-    def at(self, d: Array) -> Array:
-        height, log_s, log_beta = self.theta.T.reshape(3, -1, *[1] * (d.ndim - 1))
-        return curve(d / np.exp(log_s), height, np.exp(log_beta), self.name == "linear")
+    def take(self, versions: Sequence[int] | Array) -> "Fit":
+        """Return a copy of some versions."""
+        x, effects = self.x[:, versions], self.effects[:, versions]
+        return self._replace(x=x, effects=effects, theta=self.theta[versions])
 
-    def take(self, versions: Any) -> "Fit":
-        return self._replace(x=self.x[:, versions], theta=self.theta[versions])
+    def distances(self) -> Array:
+        """Return d[version, i, j]."""
+        return self.space.distances(self.x)[0]
+
+    def similarity(self, d: Array) -> Array:
+        """Return the curve, from 1 down to 0, at distances d[version, ...]."""
+        scale, beta = np.exp(self.theta[:, :2].T).reshape(2, -1, *[1] * (d.ndim - 1))
+        return curve(d / scale, 1.0, beta, self.linear)
+
+    def expect(self, data: Likelihood, d: Array | None = None) -> Expectation:
+        """Return what the fit expects of each cell."""
+        similarity = self.similarity(self.distances() if d is None else d)
+        return data.expect(similarity, self.theta[:, 2:], self.effects)
+
+    def loss(self, data: Likelihood) -> Array:
+        """Return each version's deviance."""
+        return np.asarray(data.deviance(self.expect(data).value).sum((1, 2)))
+
+    def unknowns(self) -> int:
+        """Count the parameters that are fitted. Adding to all of one effect changes nothing."""
+        n = self.x.shape[2]
+        of_effects = max(len(self.effects) * n - 1, 0)
+        return self.space.unknowns(n) + of_effects + self.theta.shape[1] - len(self.held)
 
 
-def _normal_equations(fit: Fit, residual: Array, w: Array) -> tuple[Array, Array]:
-    """Return J'WJ and J'Wr for the parameters (x, theta), without forming J."""
-    (k, count, n), (d, difference) = fit.x.shape, fit.distances()
-    height, log_s, log_beta = fit.theta.T[..., None, None]
-    z, f, beta = np.maximum(d / np.exp(log_s), 1e-12), fit.at(d), np.exp(log_beta)
-    by_s = height * z * (z < 1) if fit.name == "linear" else f * beta * np.minimum(z**beta, 50)
-    by_beta = -by_s * np.log(z) * (fit.name == "free")
-    by_theta = np.stack([f / height, by_s * (d > 0), by_beta * (d > 0), residual])
-    by_x = -by_s / (d + 1e-9) * metrics.minkowski_slope(difference, d, fit.p)
-    # A pair moves two points in opposite ways and stands twice in the matrix.
-    xx = -2 * np.einsum("arij,brij->raibj", w * by_x, by_x)
-    np.einsum("raibi->raib", xx)[:] = -xx.sum(-1)
-    xt = 2 * np.einsum("arij,trij->rait", w * by_x, by_theta).reshape(count, k * n, 4)
-    tt = np.einsum("srij,trij->rst", w * by_theta[:3], by_theta)
-    both = np.block([[xx.reshape(count, k * n, k * n), xt], [xt[..., :3].mT, tt]])
-    return both[..., :-1], both[..., -1:]
+def begin(space: Space, x: Array, scales: Array, betas: Array, data: Likelihood) -> Fit:
+    """Return one start for each version of the points, with its scale and its beta."""
+    fit = Fit(space, x, x[:0], np.log([scales, betas]).T)
+    shared, effects = data.start(fit.similarity(fit.distances()))
+    return fit._replace(effects=effects, theta=np.hstack([fit.theta, shared]))
 
 
-def refine(fit: Fit, g: Array) -> tuple[Fit, Array]:
-    """Move the points and the curve to fit each g[r] (Levenberg-Marquardt); return the errors too.
+def curvature(fit: Fit, data: Likelihood) -> tuple[Array, Array]:
+    """Return J'WJ and J'Wr, where J is the slope of the cells in (x, effects, theta)."""
+    d, d_by_x = fit.space.distances(fit.x)
+    scale, beta = np.exp(fit.theta[:, :2].T[..., None, None])
+    z = np.maximum(d / scale, 1e-12)
+    similarity = curve(d / scale, 1.0, beta, fit.linear)
+    expected = data.expect(similarity, fit.theta[:, 2:], fit.effects)
+    # How the similarity grows with log s. It falls just as fast with log d.
+    growth = z * (z < 1) if fit.linear else similarity * beta * exponent(z, beta)
+    by_scale = expected.by_similarity * growth * (d > 0)
+    by_theta = np.array([by_scale, -by_scale * np.log(z), *expected.by_shared])
+    by_theta[list(fit.held)] = 0
+    by_x = -by_scale / (d + 1e-9) * d_by_x
+    shape = -1, *d.shape
+    by_row = np.concatenate([by_x, np.reshape(expected.by_row, shape)])
+    by_column = np.concatenate([-by_x, np.reshape(expected.by_column, shape)])
+    residual = data.observed - expected.value
+    return normal_equations(by_row, by_column, by_theta, data.precision(expected.value), residual)
 
-    NaN cells do not count. The diagonal does, where it is known, and so holds A near 1.
-    """
-    w, g = 1.0 * ~np.isnan(g), np.nan_to_num(g)
-    fit = fit.take(np.arange(len(g)) % len(fit.theta))
-    residual = g - fit.at(fit.distances()[0])
-    error, damping = (w * residual**2).sum((1, 2)), np.full(len(g), 1e-2)
-    (k, _, n), live = fit.x.shape, np.arange(len(g))
-    low, high = [0.01, -15, np.log(BETA_RANGE[0])], [100, 15, np.log(BETA_RANGE[1])]
-    for _ in range(60):
-        now = fit.take(live)
-        hessian, slope = _normal_equations(now, residual[live], w[live])
-        hessian += damping[live, None, None] * np.eye(k * n + 3)
-        step = np.linalg.solve(hessian, slope)[..., 0]
-        x = now.x + step[:, :-3].reshape(len(live), k, n).transpose(1, 0, 2)
-        new = now._replace(x=x, theta=(now.theta + step[:, -3:]).clip(low, high))
-        missed = g[live] - new.at(new.distances()[0])
-        gain = error[live] - (w[live] * missed**2).sum((1, 2))
-        good, at = gain > 0, live[gain > 0]
-        fit.x[:, at], fit.theta[at], residual[at] = x[:, good], new.theta[good], missed[good]
-        error[at] -= gain[good]
-        damping[live] = np.maximum(damping[live] * np.where(good, 0.25, 6), 1e-7)
-        live = live[(abs(gain) > 1e-5 * error[live] + 1e-13) & (damping[live] < 1e5)]
+
+def _moved(fit: Fit, step: Array) -> Fit:
+    columns = fit.theta.shape[1]
+    own = step[:, :-columns].reshape(len(step), -1, fit.x.shape[2]).swapaxes(0, 1)
+    theta = (fit.theta + step[:, -columns:]).clip(LOWEST[:columns], HIGHEST[:columns])
+    dims = len(fit.x)
+    return fit._replace(x=fit.x + own[:dims], effects=fit.effects + own[dims:], theta=theta)
+
+
+def _pin_at_bounds(fit: Fit, hessian: Array, slope: Array) -> None:
+    """Hold each parameter that is pushing against its bound, so that the others can move."""
+    columns = fit.theta.shape[1]
+    push = slope[:, -columns:]
+    is_low = (fit.theta <= LOWEST[:columns]) & (push < 0)
+    is_high = (fit.theta >= HIGHEST[:columns]) & (push > 0)
+    version, column = np.nonzero(is_low | is_high)
+    hessian[version, column - columns, column - columns] = 1e30
+
+
+def refine(
+    fit: Fit, data: Likelihood, steps: int = 60, tolerance: float = 1e-5, damping: float = 1e-2
+) -> tuple[Fit, Array]:
+    """Fit each version of the data, from one start or from one each. Return the losses too."""
+    count = max(len(fit.theta), *map(len, data))
+    fit = fit.take(np.arange(count) % len(fit.theta))
+    loss = fit.loss(data)
+    dampings = np.full(count, damping)
+    live = np.arange(count)
+    for _ in range(steps):
+        now, part = fit.take(live), versions_of(data, live)
+        hessian, slope = curvature(now, part)
+        _pin_at_bounds(now, hessian, slope)
+        np.einsum("rii->ri", hessian)[:] += dampings[live, None]
+        tried = _moved(now, np.linalg.solve(hessian, slope[..., None])[..., 0])
+        gain = loss[live] - tried.loss(part)
+        is_better = gain > 0
+        improved = live[is_better]
+        fit.x[:, improved] = tried.x[:, is_better]
+        fit.effects[:, improved] = tried.effects[:, is_better]
+        fit.theta[improved] = tried.theta[is_better]
+        loss[improved] -= gain[is_better]
+        dampings[live] = np.maximum(dampings[live] * np.where(is_better, 0.25, 6), 1e-9)
+        is_level = abs(gain) < tolerance * loss[live] + 1e-13
+        live = live[~is_level & (dampings[live] < 1e5)]
         if not len(live):
             break
-    return fit, error
+    return fit, loss
 
 
-def _best_start(g: Array, xs: Sequence[Array], p: float, name: str, given: Any = 0.0) -> Fit:
-    """Refine each configuration (dims, n) from a steep and a gentle curve; return the best fit."""
-    betas = [FIXED_BETA.get(name, 1.0)] if name != "free" else [1.0, 3.0]
-    x = np.stack([x for x in xs for _ in betas], axis=1)
-    fit = Fit(x, np.tile([[1, 0, np.log(beta)] for beta in betas], (len(xs), 1)), p, name, given)
-    d = fit.distances()[0]
-    unit = d.mean((1, 2)) + 1e-9
-    scales = np.log(unit) + np.linspace(-2, 3, 11)[:, None]
-    errors = []
-    for fit.theta[:, 1] in scales:
-        errors.append(np.nansum((g - fit.at(d)) ** 2, (1, 2)))
-    fit.theta[:, 1] = scales[np.argmin(errors, 0), np.arange(len(unit))]
-    if len(x):  # measure the points in units of s
-        x /= np.exp(fit.theta[:, 1, None])
-        fit.theta[:, 1] = 0
-    fit, error = refine(fit, np.broadcast_to(g, d.shape))
-    return fit.take([error.argmin()])
+def best_of(starts: Fit, data: Likelihood) -> Fit:
+    """Refine every start a little, and the most promising ones to the end. Return the best."""
+    fits, loss = refine(starts, data, steps=12)
+    fits, loss = refine(fits.take(np.argsort(loss)[:2]), data, damping=1e-3)
+    return fits.take([int(loss.argmin())])
