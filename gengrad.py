@@ -20,7 +20,7 @@ import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 __version__ = "0.2.0"
 
@@ -30,7 +30,6 @@ if __name__ == "gengrad":
     __spec__.submodule_search_locations = __path__
 __package__ = "gengrad"
 
-import numpy as np
 
 from . import envs, law, metrics, simulators, sweep
 from .law import readers
@@ -94,37 +93,53 @@ def load(folder: str | Path) -> Result:
     return Result(sweep.Folder(folder).result(), folder=str(folder))
 
 
-def fit_law(scores: Any, floor: float = 0.0, seed: int = 0, **options: Any) -> Result:
+def fit_law(
+    scores: object,
+    floor: float | None = None,
+    seed: int = 0,
+    kind: str | None = None,
+    **options: object,
+) -> Result:
     """Test Shepard's law on scores[trained on, tested on], or on one such matrix for each seed.
 
-    The options are `stimuli`, `period`, `dims` and `p`, as in gengrad.law.fit_law.
+    The `floor` is estimated unless it is given. One matrix of whole numbers that is largest on its
+    diagonal is taken as counts, unless `kind` says otherwise. A pandas frame keeps its labels. The
+    options are `stimuli`, `trained`, `period`, `dims` and `p`, as in gengrad.law.fit_law.
     """
+    if hasattr(scores, "to_csv"):
+        return fit(scores, kind, floor=floor, seed=seed, **options)  # type: ignore[arg-type]
+    table = readers.table_of(scores, kind, floor)
+    found = readers.fit_table(table, kind, {"floor": floor, "seed": seed, **options})
+    return Result(sweep.plain(found))
 
-    return Result(sweep.plain(law.fit_law(scores, floor, seed, **options)))
 
+def fit(
+    path: object,
+    kind: str | None = None,
+    *,
+    train: str | None = None,
+    test: str | None = None,
+    score: str | None = None,
+    by: str | Sequence[str] | None = None,
+    **options: object,
+) -> Result:
+    """Analyse the table in a file or a pandas frame.
 
-def fit(path: str | Path, kind: str | None = None, **options: Any) -> Result:
-    """Analyse the matrix in a file. `kind` is scores, similarity or dissimilarity."""
-
-    values, labels, layout = readers.read_matrix(path)
-    if kind not in (None, "scores", "similarity", "dissimilarity"):
-        raise InputError(f"kind must be scores, similarity or dissimilarity, not {kind!r}")
-    kind, reason = (kind, "as asked") if kind else readers.guess_kind(values)
-    if kind == "similarity" and not np.nan_to_num(values.diagonal(0, 1, 2)).any():
-        values[:, np.eye(values.shape[1], dtype=bool)] = np.nan  # zeros there only fill the place
-    analyse = law.fit_map if kind == "dissimilarity" else law.fit_law
-    options.setdefault("stimuli", labels)
-    result = analyse(values, **options)
-    words = {"scores": "scores", "similarity": "similarities", "dissimilarity": "distances"}
-    count = f"{values.shape[1]} stimuli" + f" and {len(values)} seeds" * (len(values) > 1)
-    read = f"Read {layout} of {count} as {words[kind]} ({reason})."
-    return Result(
-        sweep.plain(result),
-        study=Path(path).name,
-        file=str(Path(path).resolve()),
-        read=read,
-        read_as=kind,
-    )
+    `kind` is scores, counts, similarity or dissimilarity. `train`, `test` and `score` name a long
+    table's columns. A column `by` which it splits gives one result for each value, under `runs`.
+    """
+    asked = readers.Asked(train, test, score, (by,) if isinstance(by, str) else tuple(by or ()))
+    origin = {"study": "frame"}
+    if isinstance(path, str | Path):
+        tables = readers.read_tables(path, asked)
+        origin = {"study": Path(path).name, "file": str(Path(path).resolve())}
+    else:
+        tables = readers.read_frame(path, asked)
+    results = []
+    for table in tables:
+        found = sweep.plain(readers.fit_table(table, kind, options)) | origin
+        results.append(Result(found, group=table.group) if table.group else Result(found))
+    return results[0] if len(results) == 1 else Result(runs=results)
 
 
 def main(words: Sequence[str] | None = None) -> NoReturn:
@@ -173,9 +188,8 @@ def _report(args: argparse.Namespace) -> None:
     if args.save:
         reports.check_destination(args.save, [Path(args.file)] if args.command == "fit" else [])
     if args.command == "fit":
-        asked = {name: getattr(args, name) for name in ("dims", "p", "floor", "period")}
-        options = {name: value for name, value in asked.items() if value is not None}
-        results = [fit(args.file, args.kind, **options)]
+        names = "train", "test", "score", "by", "dims", "p", "floor", "period"
+        results = fit(args.file, args.kind, **{name: vars(args)[name] for name in names}).parts()
     else:
         results = [load(folder) for folder in args.folders]
     console.answer_questions(results, args)

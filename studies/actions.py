@@ -12,7 +12,7 @@ from gymnasium import spaces
 from numpy.random import Generator
 
 from .. import envs, law, simulators
-from ..law.readers import read_matrix
+from ..law.readers import read_tables
 from ..simulators import limits, making, trials
 from ..support import About, Array, InputError, Json
 from ..support.learners import Config, TabularConfig
@@ -236,7 +236,7 @@ class SmallGap(ActionGap):
         if len(self.conditions()) > 1 or self.shuffle:
             raise InputError("your own K fits one action set: give one condition, unshuffled")
         if isinstance(self.similarity, str | Path):
-            k = read_matrix(self.similarity).values[0]
+            k = read_tables(self.similarity)[0].values[0]
         else:
             try:
                 k = np.array(self.similarity, float)

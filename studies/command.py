@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from ..law.kinds import KINDS
 from ..support import Field, Given, InputError, Json, fields_of
 from ..sweep import Options
 from .catalogue import STUDIES
@@ -106,7 +107,11 @@ def _add_questions(parser: argparse.ArgumentParser) -> None:
 
 def _add_fit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE")
-    parser.add_argument("--kind", choices=["scores", "similarity", "dissimilarity"])
+    parser.add_argument("--kind", choices=list(KINDS), help="what the numbers are")
+    parts = {"train": "trained stimulus", "test": "tested stimulus", "score": "scores"}
+    for name, part in parts.items():
+        parser.add_argument(flag(name), metavar="COLUMN", help=f"a long table's {part}")
+    parser.add_argument("--by", nargs="+", metavar="COLUMN", help="fit each of its values apart")
     parser.add_argument("--dims", type=int, metavar="K", help="dimensions of the map")
     parser.add_argument("--p", type=float, help="2 for Euclidean distance, 1 for city-block")
     for name in "floor", "period":

@@ -43,8 +43,12 @@ def headline(results: Sequence[Json]) -> list[str]:
         return [line for line in (results[0]["verdict"], results[0].get("read")) if line]
     lines = []
     for number, result in enumerate(results, 1):
-        lines.append(f"{number}: {result.get('folder', result['study'])}. {result['verdict']}")
-    return lines
+        lines.append(f"{number}: {_name(result)}. {result['verdict']}")
+    return lines + list(dict.fromkeys(result["read"] for result in results if "read" in result))
+
+
+def _name(result: Json) -> str:
+    return str(result.get("group") or result.get("folder") or result["study"])
 
 
 def notes(results: Sequence[Json]) -> list[str]:
@@ -183,6 +187,8 @@ def save(results: Sequence[Json], path: Path, log: bool = False) -> None:
 def _records(results: Sequence[Json]) -> list[plots.Record]:
     found = []
     for result in results:
-        origin = {"folder": result.get("folder")} if len(results) > 1 else {}
+        origin = {}
+        if len(results) > 1:
+            origin = {"folder" if "folder" in result else "group": _name(result)}
         found += [origin | record for record in KINDS.get(result["kind"], Study).records(result)]
     return found

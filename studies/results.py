@@ -29,13 +29,17 @@ class Result(dict[str, Any]):
         return [*self, "predict", "save", "tolerated"]
 
     def __str__(self) -> str:
-        if "kind" not in self:  # a part of a result
+        if "kind" not in self and "runs" not in self:  # a field of a result
             return repr(self)
-        return reports.report([self], width=80).plain
+        return reports.report(self.parts(), width=80).plain
+
+    def parts(self) -> list["Result"]:
+        """Return the results under `runs`, or else this one alone."""
+        return [Result(part) for part in self["runs"]] if "runs" in self else [self]
 
     def save(self, path: str | Path) -> None:
         """Write the numbers as .csv, or the plots as .svg, .png or .pdf."""
-        reports.save([self], Path(path))
+        reports.save(self.parts(), Path(path))
 
     def predict(self, trained: float, tested: float) -> tuple[float, list[float]]:
         """Return g between two stimuli within the measured range, and its 95% interval."""
@@ -44,7 +48,9 @@ class Result(dict[str, Any]):
     def tolerated(self, share: float = 0.9) -> "Result":
         """Return the largest tested `change` of stimulus that keeps `share` of the score."""
         if self.get("tolerance") is None:
-            raise InputError("the tolerated change needs scores over stimuli that are numbers")
+            raise InputError(
+                "the tolerated change needs a floor, and a square table of numbered stimuli"
+            )
         change = law.physical_distance(np.array(self["stimuli"], float), self["period"])
         return Result(plain(law.tolerance(self.directed, change, share)))
 

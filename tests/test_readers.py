@@ -1,13 +1,24 @@
+import json
 from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import cli
 
 import gengrad
-from gengrad.law.readers import guess_kind, parse, read_matrix
+from gengrad.law import readers
+from gengrad.law.kinds import guess_kind
 
 M = [[1, 0.5, 0.25], [0.4, 0.9, 0.6], [0.1, 0.7, 0.8]]
 ABC, HUES, NAN = ["a", "b", "c"], [0, 15, 30], np.nan
+
+
+def parse(text):
+    return readers.parse(text)[0]
+
+
+def read_matrix(path):
+    return readers.read_tables(path)[0]
 
 
 @pytest.mark.parametrize(
@@ -40,7 +51,7 @@ def test_a_square_matrix_however_it_was_saved(text, labels):
     Path("m.csv").write_bytes(text.encode())
     found = read_matrix("m.csv")
     np.testing.assert_allclose(found.values, [M])
-    assert found.labels == labels
+    assert found.columns == labels
 
 
 @pytest.mark.parametrize(
@@ -70,7 +81,8 @@ def test_triangles_and_missing_diagonals(text, diagonal):
         ("train,test,seed,score", "{a},{b},{seed},{x}"),
         (",Seed,Return,Tested on,Trained on", "{row},{seed},{x},{b},{a}.0"),
         ("train test seed score", "{row} {a} {b} {seed} {x}"),
-        ("A title\n\ntrain;test;accuracy", "{a};{b};{x}"),
+        ("A title\n\ntrain;test;run;accuracy", "{a};{b};{seed};{x}"),
+        ("train_g,eval_g,train_seed,mean_reward,std_reward,value", "{a},{b},{seed},{x},{row},7"),
     ],
 )
 def test_long_tables(header, line):
@@ -81,7 +93,7 @@ def test_long_tables(header, line):
     ]
     found = parse("\n".join([header, *rows]))
     np.testing.assert_allclose(found.values, [M, np.add(M, 1)])
-    assert found.labels == HUES
+    assert found.columns == HUES
 
 
 @pytest.mark.parametrize(
@@ -96,7 +108,11 @@ def test_long_tables(header, line):
         (b",a,b,c\na,1,2,3\nb,1,2,3\nc,1,oops,3", "row c holds 'oops'"),
         (b",a,b,c\na,1,2,3\nb,1,2,3\nd,1,2,3", "no column is named 'd'"),
         (b",a,a,c\na,1,2,3\na,1,2,3\nc,1,2,3", "'a' stands twice"),
-        (b"train,test,seed,score\n1,1,0,5\n1,1,0,6", "stands twice"),
+        (b"1,2,3,4\n1,2,3,4\n1,2,3\n1,2,3,4", "row 3, on line 3, has 3 cells"),
+        (b",a,b,c\na,1,2,3\nb,1,2\nc,1,2,3", "row 2 .b., on line 3"),
+        (b"train,test,seed,score\n1,1,0,5\n1,2,6\n2,1,0,3", "row 2, on line 3"),
+        (b"train,test,foo,bar\n1,1,0,5\n1,2,6,7", "choose with --score"),
+        (b"train,test,lr,score\n1,1,1,5\n1,2,1,6\n1,1,2,7\n1,2,2,8", "column lr splits"),
         (b"0\t1,250\t3\n1,250\t0\t4\n3\t4\t0", "thousands"),
         ("1,2\n3,4".encode("utf-16"), "UTF-8"),
     ],
@@ -122,7 +138,7 @@ def test_the_kind_is_guessed_only_where_it_is_plain():
         "similarity",
         "dissimilarity",
     ]
-    for unclear in m * (1 - np.eye(3)), np.where(np.eye(3), NAN, m), 2 - m - m.mT:
+    for unclear in np.triu(m, 1), np.where(np.eye(3), NAN, m):
         with pytest.raises(ValueError, match="--kind"):
             guess_kind(unclear)
 
@@ -141,11 +157,12 @@ def test_mangled_files_are_read_or_refused_in_one_line():
             characters[at : at + rng.integers(4)] = rng.choice([*',;\t \n"-.0e#a', "", "NA", "inf"])
         Path("m.csv").write_text("".join(characters))
         try:
-            values, labels, _ = read_matrix("m.csv")
-        except ValueError as error:
+            values, labels, _, rows, *_ = read_matrix("m.csv")
+        except gengrad.InputError as error:
             assert "\n" not in str(error) and "broadcast" not in str(error), characters
         else:
-            assert values.shape[1] == values.shape[2] == len(labels or values[0]), characters
+            assert values.shape[2] == len(labels or values[0]), characters
+            assert values.shape[1] == len(rows or labels or values[0]), characters
 
 
 def test_published_files(published):
@@ -157,7 +174,7 @@ def test_published_files(published):
     )
     digits = published / "raw" / "morse_digits_tab.txt"
     assert "10 stimuli as similarities" in gengrad.fit(digits).read
-    assert gengrad.fit(digits, "similarity").g[0, 1] == pytest.approx(0.63)
+    assert gengrad.fit(digits, "similarity", floor=0).g[0, 1] == pytest.approx(0.63)
     mangled = gengrad.fit(published / "raw" / "ekman_mangled_header.csv", dims=2, p=2)
     assert mangled.stress == pytest.approx(0.0231, abs=1e-4)
     with pytest.raises(ValueError, match="not square"):
@@ -175,5 +192,154 @@ def test_a_zero_diagonal_does_not_turn_similarities_into_distances():
 def test_a_headers_case_a_units_row_and_failed_agents():
     assert parse("x,B,A\na,0.5,1\nb,1,0.25\n").values.tolist() == [[[1, 0.5], [0.25, 1]]]
     found = parse("train,test,score,learned\n-,-,-,-\n0,0,1,True\n0,5,2,True\n5,5,3,False\n")
-    assert found.labels == [0, 5]
+    assert found.columns == [0, 5] and found.excuses == {5: "no agent learned it"}
     np.testing.assert_equal(found.values, [[[1, 2], [np.nan, np.nan]]])
+
+
+COUNTS = np.array([[30, 6, 1, 0], [4, 60, 9, 2], [1, 3, 20, 5], [0, 1, 8, 45]])
+
+
+def as_text(rows):
+    return "\n".join(",".join(map(str, row)) for row in rows)
+
+
+def with_totals(counts):
+    wider = np.c_[counts, counts.sum(1)]
+    return np.r_[wider, [wider.sum(0)]]
+
+
+def labelled(header, labels, rows):
+    return as_text([["", *header], *([name, *row] for name, row in zip(labels, rows))])
+
+
+TRIALS = [(i, j) for i, j in np.ndindex(4, 4) for _ in range(COUNTS[i, j])]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        as_text(COUNTS),
+        as_text(with_totals(COUNTS)),
+        as_text(with_totals(COUNTS)[:4]),
+        labelled([*"abcd", "Total"], [*"abcd", "Total"], with_totals(COUNTS)),
+        labelled([*range(4), "All"], range(4), with_totals(COUNTS)),
+        labelled([f"Pred {j}" for j in range(4)], [f"True {i}" for i in range(4)], COUNTS),
+        labelled([f"said_{x}" for x in "abcd"], [f"was_{x}" for x in "abcd"], COUNTS),
+        as_text([("y_true", "y_pred"), *(("abcd"[i], "abcd"[j]) for i, j in TRIALS)]),
+        as_text(
+            [
+                ("trial", "stimulus", "response", "rt"),
+                *((t, *x, t / 7) for t, x in enumerate(TRIALS)),
+            ]
+        ),
+        as_text([("stimulus", "response", "n"), *((*x, COUNTS[x]) for x in sorted(set(TRIALS)))]),
+    ],
+    ids=len,
+)
+def test_counts_however_they_were_saved(text):
+    Path("m.csv").write_text(text)
+    found = gengrad.fit("m.csv")
+    assert found.read_as == "counts" and found.returns.sum(0).tolist() == COUNTS.tolist()
+    assert "as counts of responses" in found.read
+
+
+X = np.arange(8)
+FALL = np.exp(-abs(X[:, None] - X) / 2)
+
+
+def test_whole_scores_and_percentages_of_same_are_not_counts():
+    rng = np.random.default_rng(0)
+    for top in 100, 500:
+        scores = np.round(top * (0.95 * FALL + 0.04 * rng.random((8, 8))))
+        assert guess_kind(scores[None])[0] == "scores"
+
+
+def test_episodes_are_not_seeds():
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        agent = FALL + 0.03 * rng.standard_normal((8, 8))
+        rows = [(e, i, j, agent[i, j] + rng.normal(0, 0.01)) for e, i, j in np.ndindex(10, 8, 8)]
+        for first in "episode", "eval_seed", "":
+            Path("m.csv").write_text(as_text([(first, "train", "test", "reward"), *rows]))
+            found = gengrad.fit("m.csv")
+            assert found.returns.shape == (1, 8, 8) and found.asymmetry_p is None
+
+
+def test_a_column_that_splits_the_rows_gives_a_result_for_each_value():
+    laws = {"ppo": FALL, "dqn": np.exp(-((X[:, None] - X) ** 2) / 8)}
+    rows = [
+        (name, 2 * k + seed, i, j, g[i, j], 100 + i)
+        for k, (name, g) in enumerate(laws.items())
+        for seed, i, j in np.ndindex(2, 8, 8)
+    ]
+    Path("m.csv").write_text(as_text([("algo", "seed", "a", "b", "y", "z"), *rows]))
+    words = "fit m.csv --train a --test B --score y --json"
+    for extra in [], ["--by", "algo"]:
+        runs = json.loads(cli(*words.split(), *extra).stdout)["runs"]
+        found = [(run["group"], run["shape"]) for run in runs]
+        assert found == [("algo=ppo", "exponential"), ("algo=dqn", "gaussian")]
+    both = gengrad.fit("m.csv", train="a", test="b", score="y")
+    assert "train is a, test is b, score is y" in both.runs[0].read and "algo=dqn" in str(both)
+    with pytest.raises(ValueError, match="no column 'c'"):
+        gengrad.fit("m.csv", train="a", test="c")
+
+
+def test_distances_by_subject_are_distances():
+    rng = np.random.default_rng(0)
+    x = rng.random((10, 2))
+    d = np.linalg.norm(x[:, None] - x, axis=-1) + rng.normal(0, 0.02, (3, 10, 10))
+    np.save("d.npy", d)
+    rows = [(*at, d[at]) for at in np.ndindex(d.shape)]
+    Path("d.csv").write_text(as_text([("subject", "from", "to", "distance"), *rows]))
+    for name in "d.npy", "d.csv":
+        found = gengrad.fit(name)
+        assert (found.read_as, found.dims, found.beta) == ("dissimilarity", 2, None)
+
+
+def test_a_workbook_and_a_frame_keep_their_labels():
+    import pandas
+
+    hues = 15 * X
+    frame = pandas.DataFrame(FALL, hues, hues).iloc[:, ::-1]
+    frame.to_excel("m.xlsx")
+    long = frame.rename_axis(index="train", columns="test").stack().rename("score").reset_index()
+    by_seed = pandas.concat([frame, frame], keys=[0, 1], names=["seed", "train"])
+    for found in gengrad.fit("m.xlsx"), *map(gengrad.fit_law, [frame, long, by_seed]):
+        assert found.stimuli == hues.tolist()
+        assert found.physical.scale == pytest.approx(30, rel=0.01)
+    partial = gengrad.fit_law(frame.loc[[30, 75]])
+    assert partial.trained == [30, 75] and partial.shape == "exponential"
+
+
+@pytest.mark.parametrize("case", ["floor", "no floor", "circle", "counts", "partial"])
+def test_a_saved_table_refits_to_the_same_verdict(case):
+    rng = np.random.default_rng(0)
+    scores = 0.2 + FALL + 0.05 * rng.standard_normal((3, 8, 8))
+    shuffled = rng.permutation(8)
+    found = {
+        "floor": lambda: gengrad.fit_law(
+            scores[:, shuffled][:, :, shuffled], 0.1, stimuli=shuffled
+        ),
+        "no floor": lambda: gengrad.fit_law(scores, stimuli=list("abcdefgh")),
+        "circle": lambda: gengrad.fit_law(scores, stimuli=X, period=9),
+        "counts": lambda: gengrad.fit_law(rng.poisson(80 * FALL), stimuli=X),
+        "partial": lambda: gengrad.fit_law(scores[:, :2], stimuli=X, trained=[0, 1]),
+    }[case]()
+    found.save("saved.csv")
+    again = gengrad.fit("saved.csv")
+    assert (again.verdict, again.floor) == (found.verdict, pytest.approx(found.floor))
+
+
+@pytest.mark.parametrize(
+    ("name", "dims", "beta"),
+    [
+        ("Nosofsky-Color-03", 3, 1.27),
+        ("Miller-06db", 2, 1.0),
+        ("Miller--12db", 3, 1.68),
+        ("Grey", 2, 0.75),
+    ],
+)
+def test_published_confusions_agree_with_an_independent_fit(published, name, dims, beta):
+    found = gengrad.fit(published / "confusions" / f"{name}.csv")
+    assert (found.read_as, found.dims) == ("counts", dims)
+    assert found.beta == pytest.approx(beta, abs=0.02)
