@@ -54,6 +54,7 @@ class Room(Gradient):
 
     cost = "10 s"
     paper = {"agent": "ppo", "obs": "pixels"}
+    known_floor = 0.0
 
     size: Size = 6
     obs: Obs = "tiles"

@@ -26,6 +26,7 @@ class PoleLength(Gradient):
     paper = {"agent": "ppo", "seeds": 5, "episodes": 100}
     stimulus = "half length"
     bounds = 0.01, 100
+    known_floor = 0.0
     checks = 20
     population = 16
 
@@ -107,6 +108,7 @@ class Hallway(GymGradient):
     cost = "11 min"
     libraries = ("miniworld",)
     bounds = -360, 720
+    known_floor = 0.0
     checks = 4
 
     values: Values = tuple(range(0, 121, 30))

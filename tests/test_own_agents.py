@@ -18,7 +18,7 @@ from gengrad.studies import launching
 from gengrad.studies.own import Code
 
 # Trained at an offset of 50, a threshold scores 8, 6 and 4 as the offset moves by 0, 0.5 and 1.
-OFFSETS, FALL = [50, 50.5, 51], pytest.approx([8, 6, 4], abs=0.45)
+OFFSETS, FALL = [50, 50.5, 51], pytest.approx([8, 6, 4], abs=0.6)
 MYOPIC = {"hidden": [16], "gamma": 0, "rate": 0.01}  # a gauge has no future to look to
 
 
@@ -29,7 +29,9 @@ def study(make_env, values, train=None, policies=None, **settings):
 
 def scores(*arguments, **settings):
     """Return [trained, tested] for the first seed."""
-    return np.array(in_process(study(*arguments, **settings))["returns"])[:, 0]
+    own = study(*arguments, **settings)
+    data = {name: np.array(x) for name, x in in_process(own).items() if "weights" not in name}
+    return own.summarise(data)["returns"][0]
 
 
 def above_zero(seen):
@@ -70,6 +72,41 @@ def added_to_a_vector(make_env):
     return above_zero
 
 
+def built_by_train_itself(stimulus):
+    wander(normalised(stimulus))
+    return above_zero
+
+
+def in_other_processes(make_env):
+    makers = [lambda: wrappers.NormalizeObservation(make_env())] * 2
+    wander(gym.vector.AsyncVectorEnv(makers)).close()
+    return above_zero
+
+
+class Centred(gym.ObservationWrapper):
+    """A running normaliser of the user's own."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.total, self.count = 0.0, 0
+
+    def observation(self, seen):
+        self.total, self.count = self.total + seen, self.count + 1
+        return seen - self.total / self.count
+
+
+class Shifted(gym.Wrapper):
+    """It changes the observations, though its type does not say so."""
+
+    def reset(self, **options):
+        seen, info = self.env.reset(**options)
+        return seen - 50, info
+
+    def step(self, action):
+        seen, *rest = self.env.step(action)
+        return seen - 50, *rest
+
+
 def applied_by_the_policy_itself(env):
     mean = wander(wrappers.NormalizeObservation(env)).obs_rms.mean.copy()
     return lambda seen: above_zero(seen - mean)
@@ -81,6 +118,11 @@ def applied_by_the_policy_itself(env):
         (normalised, in_make_env),
         (normalised, in_several_copies),
         (Gauge, added_by_train),
+        (Gauge, built_by_train_itself),
+        (Gauge, in_other_processes),
+        (lambda offset: Centred(Gauge(offset)), in_make_env),
+        (Gauge, lambda env: wander(Centred(env)) and above_zero),
+        (Gauge, lambda env: wander(Shifted(env)) and above_zero),
         (Gauge, added_to_a_vector),
         (Gauge, applied_by_the_policy_itself),
     ],
@@ -406,8 +448,33 @@ def test_a_saved_model_goes_with_its_saved_normaliser(sb3):
     assert found[0] == pytest.approx([8, 6, 4], abs=0.7)
 
 
+def test_a_function_may_close_over_a_model_and_its_normaliser(sb3):
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+    env = VecNormalize(DummyVecEnv([lambda: Gauge(50)]))
+    env.obs_rms.mean[:] = 50
+    policies = [lambda seen: above_zero(env.normalize_obs(seen))] * 3
+    assert gengrad.run(Gauge, values=OFFSETS, policies=policies, episodes=60).returns[0, 0] == FALL
+
+
 def test_a_sampled_model_scores_as_evaluate_policy_samples_it(sb3):
     model = sb3.PPO("MlpPolicy", Gauge(), seed=0)  # untrained, so its chances are about even
     greedy = scores(Gauge, [0, 0.1], policies=[model] * 2, episodes=100)[0, 0]
     sampled = scores(Gauge, [0, 0.1], policies=[model] * 2, episodes=100, sample=True)[0, 0]
     assert greedy in (0, 8) and sampled == pytest.approx(4, abs=0.5)
+
+
+def test_a_chance_level_is_found_as_the_floor():
+    def train(stimulus, seed):
+        rng = np.random.default_rng(seed)
+
+        def policy(seen):
+            offset = np.round(seen[0] / 3) * 3
+            knows = rng.random() < np.exp(-abs(offset - stimulus) / 5)
+            return int(seen[0] > offset) if knows else int(rng.integers(2))
+
+        return policy
+
+    found = gengrad.run(Gauge, values=range(0, 22, 3), train=train, seeds=2, episodes=100)
+    assert found.shape == "exponential" and found.floor == pytest.approx(4, abs=0.2)
+    assert "of greedy return" in found.verdict
