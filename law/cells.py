@@ -11,6 +11,8 @@ from ..support import Array, InputError, Json
 
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", ".", "\u2013", "\u2014"}
 MOST_CELLS = 6000**2
+MOST_GROUPS = 24  # the tables that one file may split into
+Cells = dict[str, list[str]]  # each column's cells, by its name
 
 
 class Row(list[str]):

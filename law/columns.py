@@ -10,9 +10,10 @@ from ..support.errors import suggest
 STIMULUS = "stimulus stim true truth actual presented shown label"
 RESPONSE = "response resp pred predicted prediction chosen choice answer guess"
 WORDS = {
-    "train": f"train trained trainedon training source from row var1 item1 stimulus1 {STIMULUS}",
+    "train": f"train trained trainedon training source from row var1 item1 stimulus1 stim1 "
+    f"{STIMULUS}",
     "test": f"test tested testedon testing eval evaluation target to column col var2 item2 "
-    f"stimulus2 {RESPONSE}",
+    f"stimulus2 stim2 {RESPONSE}",
     "seed": "seed run replicate rep subject subj participant observer fold",
     "episode": "episode ep rollout trial repeat repetition",
     "learned": "learned",  # gengrad's own tables mark the agents that failed
@@ -25,11 +26,13 @@ SCORES = {
     "accuracy acc success performance": "scores",
     "similarity": "similarity",
     "dissimilarity distance dist": "dissimilarity",
-    "count counts freq frequency": "counts",
     "value mean": None,
+    "count counts freq frequency": "counts",
     "n": "counts",
 }
 SPREADS = "std sd stdev se sem err error ci var variance min max low high"
+# What a log of trials holds beside the conditions: their order, and more about the response.
+ASIDES = "block session day date time rt latency confidence rating correct accuracy acc key hand"
 AMOUNTS = "steps timesteps step time episodes length len loss epochs"
 
 
@@ -65,7 +68,8 @@ def _candidates(header: Sequence[str], part: str) -> list[str]:
     if part == "learned":
         return []
     named = [name for name in header if holds(name, WORDS[part])]
-    measures = " ".join([*list(SCORES)[:-2], SPREADS, "steps timesteps episodes"])
+    scores = [words for words in SCORES if words not in ("value mean", "n")]
+    measures = " ".join([*scores, SPREADS, "steps timesteps episodes"])
     named = [name for name in named if not holds(name, measures)]
     if part in ("train", "test"):
         others = f"{WORDS['seed']} {WORDS['episode']}"

@@ -28,7 +28,7 @@ def guess_kind(values: Array) -> tuple[str, str]:
     is_symmetric = not (abs(values - values.mT) > 1e-9).any()
     if not np.nan_to_num(own).any() or _is_least_on_the_diagonal(own, others):
         return _with_a_small_diagonal(mean, own, others)
-    if len(values) == 1 and (reason := why_counts(mean)):
+    if len(values) == 1 and (reason := why_counts(blanks_as_zeros(mean))):
         return "counts", reason
     if len(values) > 1:
         return "scores", "there are seeds"
@@ -37,6 +37,17 @@ def guess_kind(values: Array) -> tuple[str, str]:
     if np.nanmean(own) < np.nanmean(mean) - 1e-9 * abs(np.nanmean(mean)):
         raise InputError(f"the diagonal is small, as for distances, but not the least: {ASK}")
     return "similarity", "the matrix is symmetric with a large diagonal"
+
+
+def blanks_as_zeros(counts: Array) -> Array:
+    """Fill the blanks of a pivot table, which counts down to 1 and then writes nothing.
+
+    >>> blanks_as_zeros(np.array([9, 1, np.nan])), blanks_as_zeros(np.array([9, 0, np.nan]))
+    (array([9., 1., 0.]), array([ 9.,  0., nan]))
+    """
+    if np.nanmin(counts, initial=np.inf) in (1, 2):
+        return np.nan_to_num(counts)
+    return counts
 
 
 def _is_least_on_the_diagonal(own: Array, others: Array) -> bool:
@@ -85,8 +96,9 @@ def why_counts(matrix: Array) -> str:
         return ""
     is_symmetric = np.array_equal(matrix, matrix.T)
     if (matrix % 1).any():
+        rounding = max(0.002 * n, 0.011 * n**0.5)  # of shares that are written to two places
         for whole in 1, 100:
-            if not is_symmetric and (abs(totals / whole - 1) < 0.002 * max(n, 5)).all():
+            if not is_symmetric and (abs(totals / whole - 1) < rounding).all():
                 return f"each row sums to {whole}"
         return ""
     if is_symmetric and (np.ptp(own) == 0 or np.ptp(totals) > 0):

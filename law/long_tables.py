@@ -9,11 +9,21 @@ import numpy as np
 
 from ..support import Array, InputError, Json
 from ..support.fields import read_truth
-from . import columns
-from .cells import MISSING, MOST_CELLS, Row, Table, as_labels, is_value, value_of, without_affixes
-
-MOST_GROUPS = 24
-Cells = dict[str, list[str]]  # each column's cells, by its name
+from . import columns, trials
+from .cells import (
+    MISSING,
+    MOST_CELLS,
+    MOST_GROUPS,
+    Cells,
+    Row,
+    Table,
+    as_labels,
+    is_value,
+    number,
+    value_of,
+    without_affixes,
+)
+from .kinds import why_counts
 
 
 class Asked(NamedTuple):
@@ -65,6 +75,8 @@ def _looks_like_a_header(row: Row, below: Sequence[Row]) -> bool:
 def _numbered_columns(header: Sequence[str]) -> list[str]:
     """Return the columns that are named by stimuli, as in: seed, train, 0, 15, 30."""
     numbered = [name for name in header if is_value(name)]
+    if "mean" in header and all(name.endswith("%") for name in numbered):  # quantiles
+        return []
     return numbered if len(numbered) > 2 else []
 
 
@@ -84,17 +96,22 @@ def read_long(header: Row, rows: list[Row], asked: Asked) -> list[Table]:
     if "score" not in parts and (score := _score_column(cells, parts, rest)):
         parts["score"] = score
         rest.remove(score)
+    notes: list[str] = []
     if "score" in parts:
         by += _splitting_columns(cells, parts, rest, by)
     elif "train" not in parts:
         raise InputError("cannot tell which column holds the scores: name it with --score")
     else:
-        by += [
-            name for name in rest if columns.holds(name, "condition method model algorithm algo")
-        ]
+        cells, notes = trials.answered(cells, parts)
+        conditions, alike = trials.conditions(cells, parts, rest)
+        by += conditions
+        notes += [f"The trials are pooled over {name}, which changes little." for name in alike]
     tables = []
     for group, part in _groups(cells, by).items():
-        tables.append(_table(part, parts)._replace(group=group, options=_options(part)))
+        table = _table(part, parts)
+        tables.append(
+            table._replace(group=group, options=_options(part), notes=[*notes, *table.notes])
+        )
     return tables
 
 
@@ -152,20 +169,43 @@ def _options(cells: Cells) -> Json:
     return found
 
 
+def _are_responses(parts: Mapping[str, str]) -> bool:
+    return columns.holds(parts["test"], columns.RESPONSE)
+
+
 def _score_column(cells: Cells, parts: Mapping[str, str], rest: Sequence[str]) -> str | None:
     """Return the column of scores, or None if each row is a trial to count."""
-    named = columns.find_score(rest)
-    are_trials = columns.holds(parts["test"], columns.RESPONSE)
-    if are_trials and not (
-        named and columns.holds(named, "count counts freq frequency n similarity distance")
-    ):
-        return None
     numeric = [name for name in rest if any(map(is_value, cells[name][:1000]))]
+    measured = [name for name in numeric if not _is_bookkeeping(cells, parts, name)]
+    passed_over = set(numeric) - set(measured) if measured else set()
+    named = columns.find_score([name for name in rest if name not in passed_over])
+    if _are_responses(parts):
+        if named and columns.holds(named, "count counts freq frequency n similarity distance"):
+            return named
+        return trials.tally_column(cells, parts, numeric)
+    others = [name for name in measured if name != named]
+    if named == "n" and others:  # more often the size of a sample
+        raise InputError(f"n or {others[0]} could hold the scores: choose with --score")
     if named or not numeric:
         return named
-    if len(numeric) > 1:
-        raise InputError(f"{' or '.join(numeric[:4])} could hold the scores: choose with --score")
-    return numeric[0]
+    candidates = measured or numeric
+    if len(candidates) > 1:
+        raise InputError(
+            f"{' or '.join(candidates[:4])} could hold the scores: choose with --score"
+        )
+    return candidates[0]
+
+
+def _is_bookkeeping(cells: Cells, parts: Mapping[str, str], name: str) -> bool:
+    """Say whether a column is a spread, a fixed size of sample, or the change in the stimulus."""
+    kind = columns.kind_named(name)
+    if kind == "counts":
+        return len(set(cells[name])) == 1
+    if kind == "dissimilarity" and "train" in parts:
+        columns_read = (cells[each][:1000] for each in (parts["train"], parts["test"], name))
+        trained, tested, given = (np.array([*map(number, x)], float) for x in columns_read)
+        return bool(np.isclose(abs(trained - tested), given).mean() > 0.5)
+    return columns.holds(name, columns.SPREADS)
 
 
 def _splitting_columns(
@@ -223,8 +263,9 @@ def _stimuli(cells: Cells, parts: Mapping[str, str]) -> tuple[list[Hashable], li
     """Return each row's trained and tested stimulus. One that is not given is None."""
     tested = cells[parts["test"]]
     trained = cells[parts["train"]] if "train" in parts else []
-    if "" in trained or "" in tested:
-        raise InputError("a row lacks its training or test stimulus")
+    for part, column in ("train", trained), ("test", tested):
+        if "" in column:
+            raise InputError(f"row {column.index('') + 1} has nothing under {parts[part]}")
     if trained and not set(as_labels(trained)) & set(as_labels(tested)):
         bare = [
             dict(zip(each, without_affixes(each))) for each in (list({*trained}), list({*tested}))
@@ -251,6 +292,8 @@ def _table(cells: Cells, parts: Mapping[str, str]) -> Table:
     """Gather the rows into [seed, trained, tested]: counts by their sum, scores by their mean."""
     trained, tested = _stimuli(cells, parts)
     kind = columns.kind_named(parts["score"]) if "score" in parts else "counts"
+    if kind is None and _are_responses(parts) and all(map(str.isdigit, cells[parts["score"]])):
+        kind = "counts"
     rows, across = _ordered(trained), _ordered(tested)
     if (
         set(rows) == set(across)
@@ -268,11 +311,16 @@ def _table(cells: Cells, parts: Mapping[str, str]) -> Table:
     total, count = np.zeros(shape), np.zeros(shape)
     np.add.at(total, at, np.where(known, scores, 0))
     np.add.at(count, at, known)
+    if kind is None or parts.get("score") == "score":  # as in a crosstab for each subject
+        are_named = columns.holds(parts.get("train", ""), columns.STIMULUS)
+        if are_named and rows == across and why_counts(total.sum(0)):
+            kind = "counts"
     values = total if kind == "counts" else total / np.where(count, count, np.nan)
     notes = []
     if kind != "counts" and count.max() > 1:
         notes.append(_repeats_note(parts, count))
     used = [f"{part} is {name}" if part != name else name for part, name in parts.items()]
+    used.sort(key=lambda words: " is " in words)
     layout = "a long table" if "score" in parts else "one trial a row"
     table = Table(values, across, layout, None if rows == across else rows, kind, notes=notes)
     return table._replace(

@@ -158,7 +158,11 @@ def _as_rectangle(header: list[str] | None, body: list[Row]) -> Table | None:
     if not header or len(header) not in (width, width + 1) or width == len(body):
         return None
     cells = [row[1:] for row in body]
-    if _is_triangle(cells) or len(header) == len(body) == width + 1:
+    # A header as long as each row may lie over a square with no row labels. But a crosstab in
+    # which one response was never given has that size too, and shows by its labels.
+    firsts = {row[0] for row in body}
+    is_labelled = len(firsts) == len(body) > 2 and set(header) - firsts == {header[0]}
+    if _is_triangle(cells) or (len(header) == len(body) == width + 1 and not is_labelled):
         return None
     down, across = _matched([row[0] for row in body], header[-width:])
     are_numbers = not any(isinstance(label, str) for label in [*down, *across])
@@ -183,7 +187,7 @@ def _unlabelled_rectangle(header: list[str] | None, body: list[Row]) -> Table:
     _refuse_short_rows(body, None)
     raise InputError(
         f"the table is not square: it has {len(cells)} rows of {width} numbers, and no labels that "
-        "say which stimuli were trained and tested on"
+        "say which stimuli were trained and tested on; for a long table, use --test and --score"
     )
 
 

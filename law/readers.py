@@ -15,7 +15,8 @@ import numpy as np
 from ..support import Array, InputError, Json
 from .analysis import checked_scores, fit_law
 from .cells import Row, Table, as_rows, is_value, split
-from .kinds import KINDS, guess_kind, why_counts
+from .columns import kind_named
+from .kinds import KINDS, blanks_as_zeros, guess_kind, why_counts
 from .long_tables import Asked, find_header, read_long
 from .maps import fit_map
 from .matrices import read_wide, without_totals
@@ -120,8 +121,9 @@ def choose_kind(table: Table, kind: str | None, options: Json) -> tuple[str, str
             raise InputError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
         return kind, "as asked"
     if table.kind is not None:
-        by_layout = "counted" if table.kind == "counts" else "the default"
-        return table.kind, "by the column's name" if table.measure else by_layout
+        if kind_named(table.measure) == table.kind:
+            return table.kind, "by the column's name"
+        return table.kind, "counted" if table.kind == "counts" else "the default"
     if table.rows is not None:
         are_nested = set(table.columns or ()) < set(table.rows)
         if are_nested and why_counts(np.nan_to_num(_squared(table).values[0])):
@@ -153,6 +155,8 @@ def fit_table(table: Table, kind: str | None, options: Json) -> Json:
         table = _squared(table)
         if kind == "counts":  # a response that was never given has no column
             table = table._replace(values=np.nan_to_num(table.values))
+    if kind == "counts":
+        table = table._replace(values=blanks_as_zeros(table.values))
     options.setdefault("stimuli", table.columns)
     if kind == "dissimilarity":
         for name in options.keys() - {"stimuli", "dims", "p", "seed"}:

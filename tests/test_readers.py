@@ -343,3 +343,69 @@ def test_published_confusions_agree_with_an_independent_fit(published, name, dim
     found = gengrad.fit(published / "confusions" / f"{name}.csv")
     assert (found.read_as, found.dims) == ("counts", dims)
     assert found.beta == pytest.approx(beta, abs=0.02)
+
+
+def confusions(beta, trials=400, seed=0):
+    similarity = np.exp(-((abs(np.arange(8)[:, None] - np.arange(8)) / 1.3) ** beta))
+    shares = similarity / similarity.sum(1, keepdims=True)
+    return np.random.default_rng(seed).multinomial(trials, shares)
+
+
+def trial_rows(counts, *extra):
+    cells = [(i, j) for (i, j), count in np.ndenumerate(counts) for _ in range(count)]
+    return [",".join(map(str, [*cell, *extra])) for cell in cells]
+
+
+def test_a_crosstab_lacks_the_response_that_was_never_given():
+    counts = confusions(1)[:, :7]
+    lines = [",".join(map(str, [i, *row])) for i, row in enumerate(counts)]
+    table = parse("\n".join(["stimulus,0,1,2,3,4,5,6", *lines]))
+    assert table.values[0].tolist() == counts.tolist()
+    assert readers.fit_table(table, None, {})["shape"] == "exponential"
+
+
+@pytest.mark.parametrize("values", [("quiet", "noise"), (12, -6)])
+def test_trials_are_split_by_any_column_that_changes_the_confusions(values):
+    first = trial_rows(confusions(1), values[0])
+    for beta, tables in (2, 2), (1, 1):
+        second = trial_rows(confusions(beta, seed=1), values[1])
+        found = readers.parse("\n".join(["stimulus,response,masker", *first, *second]))
+        assert len(found) == tables
+    assert "pooled over masker" in found[0].notes[0]
+
+
+def test_trials_with_no_response_are_left_out():
+    table = parse("\n".join(["stimulus,response,rt", *trial_rows(confusions(1), 0.5), "3,,2.0"]))
+    assert table.values[0].tolist() == confusions(1).tolist()
+    assert "1 trials have no response" in table.notes[0]
+
+
+@pytest.mark.parametrize("name", ["size", "trials", "0"])
+def test_tallied_trials_are_counts_whatever_the_tally_is_called(name):
+    lines = [f"{i},{j},{count}" for (i, j), count in np.ndenumerate(confusions(1)) if count]
+    table = parse("\n".join([f"stimulus,response,{name}", *lines]))
+    assert table.kind == "counts" and table.values[0].tolist() == confusions(1).tolist()
+
+
+def test_a_pivot_tables_blanks_are_zeros():
+    counts = confusions(1)
+    table = parse("\n".join(",".join(str(x or "") for x in row) for row in counts))
+    assert not counts.all()
+    assert readers.fit_table(table, None, {})["returns"][0].tolist() == counts.tolist()
+
+
+@pytest.mark.parametrize(
+    ("names", "cells"),
+    [
+        ("std,mean,count", "0.1,{score},12"),
+        ("f1,n", "{score},12"),
+        ("ret,distance", "{score},{change}"),
+        ("count,mean,std,min,25%,50%,75%,max", "12,{score},1,2,3,4,5,6"),
+    ],
+)
+def test_bookkeeping_is_not_taken_for_the_score(names, cells):
+    lines = [
+        f"{i},{j}," + cells.format(score=score, change=abs(i - j))
+        for (i, j), score in np.ndenumerate(M)
+    ]
+    assert parse("\n".join([f"train,test,{names}", *lines])).values.tolist() == [M]
