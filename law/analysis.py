@@ -105,6 +105,8 @@ def checked_scores(scores: object) -> Array:
         found = metrics.unmasked(scores)  # type: ignore[arg-type]
     except (TypeError, ValueError):
         raise InputError("scores must be a table of numbers") from None
+    if found.ndim == 1:  # the scores after training on one stimulus
+        found = found[None]
     if found.ndim not in (2, 3) or not found.size or found.shape[-1] < 2:
         raise InputError(f"scores must be (n, n) or (seeds, n, n) with n >= 2, not {found.shape}")
     if np.isinf(found).any():
@@ -115,7 +117,8 @@ def checked_scores(scores: object) -> Array:
 def _checked_labels(labels: Labels | None, count: int, name: str, each: str) -> list[Hashable]:
     if labels is None:
         return [_Unnamed(f"#{i}") for i in range(count)]
-    found = [label.item() if isinstance(label, np.generic) else label for label in labels]
+    given = labels if np.iterable(labels) else [labels]
+    found = [label.item() if isinstance(label, np.generic) else label for label in given]
     if not len(found) == len(set(found)) == count:
         raise InputError(f"{name} must be {count} different labels, one for each {each}")
     if any(isinstance(label, float) and not np.isfinite(label) for label in found):

@@ -134,6 +134,20 @@ class ScoreEvidence(Evidence):
         folds = np.array([known & (fold[:, None] == k) for k in range(fold.max() + 1)])
         return np.asarray(folds[folds.any((1, 2))])
 
+    def levelled(self, versions: Array) -> Array:
+        """Give each version the level and the height of the mean.
+
+        One subject may respond twice as much as another to everything. That is no noise in the
+        shape, and would hide how much better a curve predicts than a constant.
+        """
+        known = ~np.isnan(self.mean)
+        profile = np.stack([np.ones(known.sum()), self.mean[known]], axis=1)
+        changes = (versions - self.mean)[:, known].T
+        explained = profile @ np.linalg.lstsq(profile, changes)[0]
+        levelled = versions.copy()
+        levelled[:, known] -= explained.T
+        return levelled
+
     @functools.cached_property
     def trials(self) -> tuple[Scores, Array, Array]:
         """Versions to fit, the cells that each one hides, and the values to predict there.
@@ -146,6 +160,8 @@ class ScoreEvidence(Evidence):
             training = self.likelihood(np.where(self.agents, np.nan, self.mean))
             return training, self.agents, np.nan_to_num(directed)[None]
         rest = self.without_seed if len(self.without_seed) else self.mean[None]
+        if not self.paired:
+            rest = self.levelled(rest)
         fold, seed = np.indices((len(self.folds), len(rest))).reshape(2, -1)
         if len(fold) > MOST_TRIALS or self.others.size > 400:
             keep = (fold - seed) % min(len(rest), len(self.folds)) == 0

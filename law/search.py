@@ -120,6 +120,19 @@ class Search:
             return None
         return self.attempt(Ring(), [angles[None]])
 
+    def unannounced_ring(self, plane: Fit) -> Candidate | None:
+        """Fit free angles, if the points in a plane lie round a circle in the stimuli's order."""
+        if self.values is None:
+            return None
+        across, up = plane.x[:, 0] - plane.x[:, 0].mean(1, keepdims=True)
+        order = np.argsort(self.values)
+        angles = np.empty(len(order))
+        angles[order] = np.unwrap(np.arctan2(up, across)[order])
+        turns = np.diff(angles[order])
+        if abs(turns.sum()) < 1.3 * np.pi or abs(turns.sum()) < 0.9 * abs(turns).sum():
+            return None
+        return self.attempt(Ring(), [angles[None]])
+
     def is_clearly_better(self, one: Candidate, other: Candidate) -> bool:
         """Say whether a candidate should replace a simpler one."""
         return self.evidence.beats(one.errors, other.errors, CLEARLY)
@@ -140,8 +153,14 @@ class Search:
         for rung in ladder[-2:] if p is None else []:
             if rung.fit.space.dims > 1:
                 chosen = self.simpler_of(self.minkowski(rung.fit, 1), chosen)
-        if dims is None and p is None and (ring := self.ring()):
-            chosen = self.simpler_of(ring, chosen)
+        if dims is not None or p is not None:
+            return chosen
+        if ring := self.ring():
+            return self.simpler_of(ring, chosen)
+        if self.period is None and chosen.fit.space.dims > 1:
+            ring = self.unannounced_ring(ladder[1].fit)
+            if ring and self.is_clearly_better(ring, chosen):
+                return ring
         return chosen
 
     def simpler_of(self, new: Candidate, old: Candidate) -> Candidate:

@@ -246,3 +246,25 @@ def test_each_stimulus_left_out_has_its_own_reason():
     notes = " ".join(gengrad.fit_law(scores, 0, stimuli=list("abcdefghi")).notes)
     for reason in "no scores: b.", "on itself is missing: d.", "not above the floor of 0: f.":
         assert reason in notes
+
+
+def test_a_ring_is_found_though_no_period_is_given():
+    hues = np.arange(0, 360, 30)
+    g = np.exp(-law.equations.physical_distance(hues, 360) / 70)
+    fit = gengrad.fit_law(noisy(g), stimuli=hues)
+    assert (fit.space, fit.shape) == ("ring", "exponential")
+
+
+@pytest.mark.parametrize(("beta", "shape"), [(1, "exponential"), (2, "gaussian")])
+def test_subjects_may_differ_in_how_much_they_respond(beta, shape):
+    tested = np.arange(-5, 6)
+    for rng in np.random.default_rng(0).spawn(6):
+        rate = rng.uniform(50, 200, (6, 1, 1))
+        responses = rng.poisson(rate * (0.2 + np.exp(-((abs(tested) / 2) ** beta))))
+        fit = gengrad.fit_law(responses, stimuli=tested, trained=0)
+        assert fit.shape in (shape, "undetermined") and fit.beta == pytest.approx(beta, rel=0.25)
+
+
+def test_one_row_of_scores_needs_no_brackets():
+    fit = gengrad.fit_law(np.exp(-D[4] / 2), floor=0, stimuli=X, trained=4)
+    assert fit.beta == pytest.approx(1, abs=0.01)
