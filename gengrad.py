@@ -33,6 +33,7 @@ __package__ = "gengrad"
 
 from . import envs, law, metrics, simulators, sweep
 from .law import readers
+from .law.long_tables import Asked
 from .metrics import bisimulation, nmds, optimal_policy, psm, trajectory_psm
 from .studies import command, console, reports
 from .studies.launching import launch
@@ -128,7 +129,7 @@ def fit(
     `kind` is scores, counts, similarity or dissimilarity. `train`, `test` and `score` name a long
     table's columns. A column `by` which it splits gives one result for each value, under `runs`.
     """
-    asked = readers.Asked(train, test, score, (by,) if isinstance(by, str) else tuple(by or ()))
+    asked = Asked(train, test, score, (by,) if isinstance(by, str) else tuple(by or ()))
     origin = {"study": "frame"}
     if isinstance(path, str | Path):
         tables = readers.read_tables(path, asked)

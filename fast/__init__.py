@@ -1,1 +1,8 @@
-"""Tuned machinery under the core: batched networks, stress over many starts, and transport."""
+"""Tuned machinery under the core. The equations that it serves are in the root modules.
+
+networks, replay, tensors   a population of DQNs: its passes, its memory and its inputs
+exact                       a table's returns from every start at once
+pairs, starts               NMDS: all pairs of many configurations; the search over starts
+chains, transport           PSM: sparse Markov chains; optimal transport between many pairs
+normal_equations            the law's least squares
+"""

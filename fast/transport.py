@@ -1,170 +1,206 @@
-"""Optimal transport between the successors of many pairs of states."""
+"""Optimal transport between the successors of every pair of states, all solved together.
+
+A coupling of x's a successors with y's b successors is a transport plan. The simplex method keeps
+a + b - 1 of its cells, the basis, and swaps in a cheaper cell until there is none. Plans are kept
+from one call to the next, when few of them change.
+"""
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from .stress import Array
+from ..support import Array, InputError
+from .chains import Sparse
+
+UNIT = 2**48  # masses are whole numbers of 1 / UNIT, so that the simplex method is exact
+MOST_BYTES = 2e9
 
 
-def _solve(chain: Any, cost: Array, gamma: float) -> Array:
-    """Return the discounted sum of the costs along a sparse Markov chain, (I - gamma P)^-1 c."""
-    if chain.nnz == len(cost):  # one successor each, so the horizon can double at every pass
-        successor = chain.indices
-        while gamma > 1e-17:
-            cost = cost + gamma * cost.take(successor)
-            successor, gamma = successor.take(successor), gamma**2
-        return cost
-    system, unit = (
-        scipy.sparse.eye_array(len(cost), format="csr") - gamma * chain,
-        abs(cost).max() or 1,
-    )
-    with np.errstate(all="ignore"):
-        for attempt in range(1, 4) if len(cost) > 500 else ():
-            start = np.cos(attempt * np.arange(len(cost)))  # BiCGSTAB often breaks down from zeros
-            found = (
-                scipy.sparse.linalg.bicgstab(system, cost / unit, start, rtol=1e-12, maxiter=1000)[
-                    0
-                ]
-                * unit
+class Transport:
+    """The couplings between two tasks, each of which has a chain for every action."""
+
+    def __init__(self, chains_x: Sequence[Sparse], chains_y: Sequence[Sparse]) -> None:
+        self.shape = chains_x[0].shape[0], chains_y[0].shape[0]
+        size = sum(map(_bytes_needed, chains_x, chains_y))
+        if size > MOST_BYTES:
+            raise InputError(
+                f"{self.shape[0]:,} x {self.shape[1]:,} states with these transitions would need "
+                f"{size / 1e9:.1f} GB, and the limit is {MOST_BYTES / 1e9:g} GB"
             )
-            if abs(system @ found - cost).max() < 1e-9 * unit:
-                return found
-    return scipy.sparse.linalg.spsolve(
-        system.tocsc(), cost
-    )  # the chains that defeat it are thin, and easy here
+        self.plans = [
+            [_Plans(x, y, self.shape[1]) for x, y in itertools.product(_groups(cx), _groups(cy))]
+            for cx, cy in zip(chains_x, chains_y)
+        ]
+        self.action = np.zeros(self.shape, np.int16)  # which chain each pair of states follows
+        self.by_action = np.zeros((len(self.plans), *self.shape))  # the latest W1 under each
+
+    def wasserstein(self, d: Array, tolerance: float) -> Array:
+        """Make every coupling the cheapest under d, and return their costs W1(d)[x, y]."""
+        for costs, groups in zip(self.by_action, self.plans):
+            for plans in groups:
+                costs.ravel()[plans.pairs] = plans.improve(d.ravel(), tolerance / 4)
+        if len(self.plans) == 1:
+            return np.asarray(self.by_action[0])
+        return np.asarray(np.take_along_axis(self.by_action, self.action[None], axis=0)[0])
+
+    def coupled_chain(self) -> Sparse:
+        """Return the Markov chain that the couplings make of the pairs of states."""
+        chances, sources, targets = [], [], []
+        for action, groups in enumerate(self.plans):
+            for plans in groups:
+                chosen = (
+                    self.action.ravel()[plans.pairs] == action if len(self.plans) > 1 else np.s_[:]
+                )
+                chances.append(plans.chance[chosen].ravel())
+                sources.append(plans.pairs[chosen].repeat(plans.chance.shape[1]))
+                targets.append(plans.targets[chosen].ravel())
+        cells = np.concatenate(sources), np.concatenate(targets)
+        return scipy.sparse.csr_array((np.concatenate(chances), cells), (self.action.size,) * 2)
 
 
-def _widths(chain: Any) -> Array:
+def _widths(chain: Sparse) -> Array:
     """Count each state's successors, rounded up so that there are few different counts."""
     steps = np.unique(np.ceil(1.3 ** np.arange(60)).astype(int))
     counts = np.diff(chain.indptr)
-    return np.minimum(steps[steps.searchsorted(counts)], counts.max())
+    return np.asarray(np.minimum(steps[steps.searchsorted(counts)], counts.max()))
 
 
-UNIT = 2**48  # masses are whole numbers of 1 / UNIT, so that the simplex method is exact
+def _bytes_needed(chain_x: Sparse, chain_y: Sparse) -> float:
+    widths_x = zip(*np.unique(_widths(chain_x), return_counts=True))
+    widths_y = zip(*np.unique(_widths(chain_y), return_counts=True))
+    total = 0.0
+    for (a, states_x), (b, states_y) in itertools.product(widths_x, widths_y):
+        cells = a + b - 1
+        inverse = cells**2 if min(a, b) > 1 else 0
+        total += float(states_x) * states_y * (100 * cells + inverse)
+    return total
 
 
-def _supports(chain: Any) -> list[tuple[Array, Array, Array]]:
-    """Group the states by width, as (states, successors, masses). Padding repeats a successor."""
-    groups, widths = [], _widths(chain)
+class _Group(NamedTuple):
+    """States with as many successors each. One with fewer repeats its last, at no real mass."""
+
+    states: Array
+    successors: Array  # [state, successor]
+    mass: Array
+
+
+def _groups(chain: Sparse) -> list[_Group]:
+    groups = []
+    widths = _widths(chain)
     for width in np.unique(widths):
         states = np.flatnonzero(widths == width)
-        at, last = chain.indptr[states, None] + np.arange(width), chain.indptr[states + 1, None] - 1
-        mass = np.round(chain.data[np.minimum(at, last)] * (at <= last) * UNIT).astype(int).clip(1)
+        entry = chain.indptr[states, None] + np.arange(width)
+        last = chain.indptr[states + 1, None] - 1
+        is_real = entry <= last
+        entry = np.minimum(entry, last)
+        mass = np.round(chain.data[entry] * is_real * UNIT).astype(int).clip(min=1)
         mass[np.arange(len(mass)), mass.argmax(1)] += UNIT - mass.sum(1)
-        groups.append((states, chain.indices[np.minimum(at, last)], mass))
+        groups.append(_Group(states, chain.indices[entry], mass))
     return groups
 
 
-class _Couplings:
-    """Transport plans for many pairs of states, whose a and b successors are to be matched.
+class _Plans:
+    """The plans for all pairs of two groups of states, which take each simplex step together.
 
-    All the plans take each step of the simplex method together. A plan is a + b - 1 cells with
-    their flows, and the inverse of its basis, whose entries are only ever -1, 0 or 1. Plans are
-    kept from one round to the next, when few of them change.
+    A pair of states (x, y) is known by its place x * columns + y in the flattened d. A plan has
+    a supplies, b demands, and a basis: the `row`, `column` and `flow` of each of its cells. It also
+    keeps the basis's `inverse`, whose entries are only -1, 0 or 1: how each cell's flow depends
+    on each supply and demand. `targets` and `chance` give the plans as steps of a chain.
     """
 
-    def __init__(self, xs: Sequence[Array], ys: Sequence[Array], columns: int) -> None:
-        (x, to_x, p), (y, to_y, q) = xs, ys
-        self.a, self.b = a, b = p.shape[1], q.shape[1]
-        self.pairs = (x[:, None] * columns + y).ravel()
-        if min(a, b) == 1:  # there is only one plan
-            self.targets = (to_x[:, None] * columns + to_y).reshape(len(self.pairs), -1)
-            self.chance = (p[:, None] / UNIT * (q / UNIT)).reshape(self.targets.shape)
+    def __init__(self, x: _Group, y: _Group, columns: int) -> None:
+        self.a = x.mass.shape[1]
+        self.b = y.mass.shape[1]
+        self.pairs = (x.states[:, None] * columns + y.states).ravel()
+        self.has_choice = min(self.a, self.b) > 1
+        if not self.has_choice:
+            targets = x.successors[:, None] * columns + y.successors
+            self.targets = targets.reshape(len(self.pairs), -1)
+            self.chance = (x.mass[:, None] / UNIT * (y.mass / UNIT)).reshape(self.targets.shape)
             return
-        self.x, self.y = (to_x * columns).repeat(len(y), 0), np.tile(to_y, (len(x), 1))
+        self.next_x = (x.successors * columns).repeat(len(y.states), axis=0)
+        self.next_y = np.tile(y.successors, (len(x.states), 1))
         # A speck more in every supply means that no flow is ever 0, and so that no plan cycles.
-        p, q = (p * 2 * a + 1).repeat(len(y), 0), np.tile(q * 2 * a, (len(x), 1))
-        # Begin in the north-west corner: a new cell wherever a supply or a demand runs out.
-        ends = np.hstack([p.cumsum(1)[:, :-1], q.cumsum(1)[:, :-1], p.sum(1, keepdims=True)])
-        order = ends.argsort(1)
-        self.flow = np.diff(np.take_along_axis(ends, order, 1), prepend=0)
-        self.row, self.column = (
-            (side.cumsum(1) - side).astype(np.int16)
-            for side in (order < a - 1, (order >= a - 1) & (order < a + b - 2))
-        )
-        sums = np.zeros((a + b - 1, a + b), np.int8)  # which supplies and demands each end adds up
-        sums[np.r_[: a - 1, -1], :a], sums[a - 1 : -1, a:] = np.tri(a), np.tri(b - 1, b)
-        self.inverse = np.diff(sums[order], axis=1, prepend=np.int8(0))
-        self.targets, self.chance = np.zeros_like(order), np.zeros(order.shape)
-        self.publish(slice(None))
+        supply = (2 * self.a * x.mass + 1).repeat(len(y.states), axis=0)
+        demand = np.tile(2 * self.a * y.mass, (len(x.states), 1))
+        self.begin_north_west(supply, demand)
+        self.targets = np.zeros(self.flow.shape, int)
+        self.chance = np.zeros(self.flow.shape)
+        self.publish(np.arange(len(self.pairs)))
 
-    def publish(self, at: Any) -> None:
-        self.targets[at] = np.take_along_axis(self.x[at], self.row[at], 1)
-        self.targets[at] += np.take_along_axis(self.y[at], self.column[at], 1)
-        self.chance[at] = (self.flow[at] + self.a) // (2 * self.a) / UNIT
+    def begin_north_west(self, supply: Array, demand: Array) -> None:
+        """Fill the demands in order from the supplies. A new cell begins where either runs out."""
+        a, b = self.a, self.b
+        total = supply.sum(1, keepdims=True)
+        run_outs = np.hstack([supply.cumsum(1)[:, :-1], demand.cumsum(1)[:, :-1], total])
+        order = run_outs.argsort(1)
+        self.flow = np.diff(np.take_along_axis(run_outs, order, 1), prepend=0)
+        is_supply = order < a - 1
+        is_demand = ~is_supply & (order < a + b - 2)
+        self.row = (is_supply.cumsum(1) - is_supply).astype(np.int16)
+        self.column = (is_demand.cumsum(1) - is_demand).astype(np.int16)
+        # Which supplies and demands each of the run-outs adds up.
+        sums = np.zeros((a + b - 1, a + b), np.int8)
+        sums[: a - 1, :a] = np.tri(a - 1, a)
+        sums[a - 1 : -1, a:] = np.tri(b - 1, b)
+        sums[-1, :a] = 1
+        self.inverse = np.diff(sums[order], axis=1, prepend=np.int8(0))
+
+    def publish(self, plans: Array) -> None:
+        """Bring some plans' targets and chances up to date, without the specks."""
+        self.targets[plans] = np.take_along_axis(self.next_x[plans], self.row[plans], 1)
+        self.targets[plans] += np.take_along_axis(self.next_y[plans], self.column[plans], 1)
+        self.chance[plans] = (self.flow[plans] + self.a) // (2 * self.a) / UNIT
 
     def improve(self, d: Array, tolerance: float) -> Array:
-        """Make every plan the cheapest under d, and return their costs: the distances W1(d)."""
-        size = 2**19 // (self.a * self.b) + 1  # what the cache holds
-        for first in range(0, len(self.pairs) * (min(self.a, self.b) > 1), size):
-            self.pivot(np.arange(first, min(first + size, len(self.pairs))), d, tolerance)
-        return np.einsum("nk,nk->n", self.chance, d.take(self.targets))
+        """Make every plan the cheapest under d, and return their costs."""
+        if self.has_choice:
+            at_once = 2**19 // (self.a * self.b) + 1  # what the cache holds
+            for first in range(0, len(self.pairs), at_once):
+                plans = np.arange(first, min(first + at_once, len(self.pairs)))
+                self.solve(plans, d, tolerance)
+                self.publish(plans)
+        return np.asarray(np.einsum("nk,nk->n", self.chance, d.take(self.targets)))
 
-    def pivot(self, everyone: Array, d: Array, tolerance: float) -> None:
-        a, live = self.a, everyone
-        cost = d.take(self.x[live, :, None] + self.y[live, None])
-        price = np.einsum("nk,nkj->nj", d.take(self.targets[live]), self.inverse[live])
-        while len(live):
-            # Pricing every cell is the dear part, so it picks a candidate in each row.
+    def solve(self, plans: Array, d: Array, tolerance: float) -> None:
+        """Swap cells in while any costs less than the prices of its supply and its demand."""
+        a = self.a
+        cost = d.take(self.next_x[plans, :, None] + self.next_y[plans, None])
+        price = np.einsum("nk,nkj->nj", d.take(self.targets[plans]), self.inverse[plans])
+        while len(plans):
+            # Pricing every cell is the dear part. So it picks a candidate in each row, and several
+            # swaps are made among those.
             columns = (cost - price[:, None, a:]).argmin(2)
-            offers, moved = np.take_along_axis(cost, columns[..., None], 2)[..., 0], None
-            for _ in range(a // 2 + 1):
+            offers = np.take_along_axis(cost, columns[..., None], 2)[..., 0]
+            for swap in range(a // 2 + 1):
                 reduced = offers - price[:, :a] - np.take_along_axis(price, a + columns, 1)
-                i = reduced.argmin(1)
-                gain = reduced[np.arange(len(i)), i]
-                n = np.flatnonzero(gain < -tolerance)
-                moved = n if moved is None else moved
-                at, i, j, each = live[n], i[n], columns[n, i[n]], np.arange(len(n))
-                cycle, flow = self.inverse[at, :, i] + self.inverse[at, :, a + j], self.flow[at]
-                out = np.where(cycle > 0, flow, 2**63 - 1).argmin(1)
-                leaving = self.inverse[at, out]
-                price[n] += gain[n, None] * leaving
-                cycle[each, out] = 0  # the entering cell takes the leaving one's place and flow
-                self.flow[at] = flow - cycle * flow[each, out, None]
-                plan, cell = np.nonzero(cycle)
-                self.inverse[at[plan], cell] -= cycle[plan, cell, None] * leaving[plan]
-                self.row[at, out], self.column[at, out] = i, j
-            live, cost, price = live[moved], cost[moved], price[moved]
-        self.publish(everyone)
+                row = reduced.argmin(1)
+                saving = reduced[np.arange(len(row)), row]
+                better = np.flatnonzero(saving < -tolerance)
+                if swap == 0:
+                    unfinished = better
+                row = row[better]
+                leaving = self.swap_in(plans[better], row, columns[better, row])
+                price[better] += saving[better, None] * leaving
+            plans = plans[unfinished]
+            cost = cost[unfinished]
+            price = price[unfinished]
 
-
-def _fixed_point(
-    costs: Sequence[Array], xs: Sequence[Any], ys: Sequence[Any], gamma: float
-) -> Array:
-    """Solve d = max over k of costs[k] + gamma W1(d)(xs[k], ys[k]), by policy iteration.
-
-    With the couplings fixed, pairs of states form a Markov chain, and d solves a linear system.
-    Improving the couplings and solving again ends at the exact answer, within a few rounds. The
-    choice of k is improved whenever the couplings have settled (Hoffman and Karp 1966).
-    """
-    shape, cost = costs[0].shape, np.reshape(costs, (len(costs), -1))
-    tolerance, everything = 2e-13 * cost.max() / (1 - gamma), np.arange(cost.shape[1])
-    plans = [
-        (k, _Couplings(x, y, shape[1]))
-        for k in range(len(cost))
-        for x, y in itertools.product(_supports(xs[k]), _supports(ys[k]))
-    ]
-    d, choice = cost.max(0), cost.argmax(0)
-    while True:
-        value = cost.copy()
-        for k, plan in plans:
-            value[k, plan.pairs] += gamma * plan.improve(d, tolerance / 4)
-        chosen = value[choice, everything]
-        if abs(chosen - d).max() <= tolerance:
-            if not (better := value.max(0) > chosen + 2 * tolerance).any():
-                return np.where(chosen > 10 * tolerance, chosen, 0).reshape(shape)
-            choice[better] = value[:, better].argmax(0)
-            chosen = value[choice, everything]
-        parts = []
-        for k, plan in plans:
-            at = np.flatnonzero(choice[plan.pairs] == k) if len(cost) > 1 else slice(None)
-            parts.append(
-                (plan.chance[at], plan.pairs[at].repeat(plan.chance.shape[1]), plan.targets[at])
-            )
-        chance, *cells = (np.concatenate(part, axis=None) for part in zip(*parts))
-        d = d + _solve(scipy.sparse.csr_array((chance, cells), (len(d), len(d))), chosen - d, gamma)
+    def swap_in(self, plans: Array, row: Array, column: Array) -> Array:
+        """Bring a cell into each plan's basis. Return the inverse's row of the cell that leaves."""
+        each = np.arange(len(plans))
+        flow = self.flow[plans]
+        # Flow into the new cell takes flow from the basis's cells at 1, and adds to those at -1.
+        cycle = self.inverse[plans, :, row] + self.inverse[plans, :, self.a + column]
+        first_dry = np.where(cycle > 0, flow, np.iinfo(int).max).argmin(1)
+        leaving: Array = self.inverse[plans, first_dry]
+        cycle[each, first_dry] = 0  # the new cell takes the leaving one's place and flow
+        self.flow[plans] = flow - cycle * flow[each, first_dry, None]
+        plan, cell = np.nonzero(cycle)
+        self.inverse[plans[plan], cell] -= cycle[plan, cell, None] * leaving[plan]
+        self.row[plans, first_dry] = row
+        self.column[plans, first_dry] = column
+        return leaving

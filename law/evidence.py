@@ -222,7 +222,7 @@ class ScoreEvidence(Evidence):
     def allowance(self, fit: Fit) -> float:
         """Judge the noise by the residuals."""
         freedom = self.freedom(fit)
-        return student(freedom) ** 2 * fit.loss(self.whole).item() / freedom
+        return student(freedom) ** 2 * float(fit.loss(self.whole)[0]) / freedom
 
     def misfit(self, fit: Fit) -> tuple[float, float] | None:
         """Return the size of the residuals and of the seeds' noise, if there are seeds."""

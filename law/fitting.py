@@ -63,7 +63,7 @@ class Fit(NamedTuple):
         """Count the parameters that are fitted. Adding to all of one effect changes nothing."""
         n = self.x.shape[2]
         of_effects = max(len(self.effects) * n - 1, 0)
-        return self.space.unknowns(n) + of_effects + self.theta.shape[1] - len(self.held)
+        return self.space.unknowns(n) + of_effects + len(self.theta[0]) - len(self.held)
 
 
 def begin(space: Space, x: Array, scales: Array, betas: Array, data: Likelihood) -> Fit:

@@ -1,14 +1,14 @@
-"""The action-generalization gap."""
+"""The action-generalization gap: how far one learning curve trails another."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
-from ..metrics import Array
+from ..support import Array, Json
 from .intervals import jackknife
 
 
-def action_gap(steps: Array, curves: dict[str, Array]) -> dict[str, Any]:
+def action_gap(steps: Array, curves: Mapping[str, Array]) -> Json:
     """Compare learning curves, each [seed, step], named baseline, dqn, oracle and perhaps learned.
 
     The gap is the area between the oracle's and DQN's mean curves, as a share of the box that
@@ -20,25 +20,41 @@ def action_gap(steps: Array, curves: dict[str, Array]) -> dict[str, Any]:
     >>> float(found["gap"]), found["steps_to_threshold"]["dqn"]
     (0.5, 20)
     """
-    names, seeds = list(curves), np.stack(list(curves.values()), axis=1)
-    rest = (seeds.sum(0) - seeds) / (len(seeds) - 1) if len(seeds) > 1 else seeds[:0]
-    means = np.concatenate([seeds.mean(0, keepdims=True), rest])  # all seeds, then without each
-    area = dict(zip(names, np.trapezoid(means, steps).T / np.ptp(steps)))
-    boxed = [names.index(name) for name in ("baseline", "dqn", "oracle")]
-    box = np.ptp(means[:, boxed], axis=(1, 2))
-
-    def figure(name: str, versions: Array) -> dict[str, Any]:
-        interval = versions[0] + jackknife(versions[1:]) * np.array([-1, 1]) if len(rest) else None
-        return {name: versions[0], f"{name}_ci": None if interval is None else list(interval)}
-
+    means = {name: _versions(by_seed) for name, by_seed in curves.items()}
+    area = {name: np.trapezoid(mean, steps) / np.ptp(steps) for name, mean in means.items()}
+    box = np.ptp([means["baseline"], means["dqn"], means["oracle"]], axis=(0, 2))
     lead = area["oracle"] - area["dqn"]
-    found = figure("gap", lead / np.where(box > 0, box, 1))
-    found |= {"closed": None, "closed_ci": None}
-    if "learned" in area and (lead > 0).all() and (not len(rest) or found["gap_ci"][0] > 0):
-        found |= figure("closed", (area["learned"] - area["dqn"]) / lead)
-    baseline = means[0, names.index("baseline")]
+    gap, gap_ci = _estimate(lead / np.where(box > 0, box, 1))
+
+    closed = closed_ci = None
+    is_clear = (lead > 0).all() and (gap_ci is None or gap_ci[0] > 0)
+    if "learned" in area and is_clear:
+        closed, closed_ci = _estimate((area["learned"] - area["dqn"]) / lead)
+
+    baseline = means["baseline"][0]
     threshold = baseline[0] + 0.8 * (baseline.max() - baseline[0])
-    reached = {
-        name: next(iter(steps[y >= threshold].tolist()), None) for name, y in zip(names, means[0])
+    reached = {name: steps[mean[0] >= threshold].tolist() for name, mean in means.items()}
+    return {
+        "gap": gap,
+        "gap_ci": gap_ci,
+        "closed": closed,
+        "closed_ci": closed_ci,
+        "threshold": threshold,
+        "steps_to_threshold": {name: min(when, default=None) for name, when in reached.items()},
     }
-    return found | {"threshold": threshold, "steps_to_threshold": reached}
+
+
+def _versions(by_seed: Array) -> Array:
+    """Return the mean curve of all seeds, and then, if there are several, without each."""
+    versions = [by_seed.mean(0)]
+    if len(by_seed) > 1:
+        versions.extend((by_seed.sum(0) - by_seed) / (len(by_seed) - 1))
+    return np.array(versions)
+
+
+def _estimate(versions: Array) -> tuple[float, list[float] | None]:
+    value = float(versions[0])
+    if len(versions) == 1:
+        return value, None
+    half = float(jackknife(versions[1:]))
+    return value, [value - half, value + half]

@@ -54,8 +54,8 @@ def empty_result() -> Json:
 
 def check_space(n: int, dims: int | None, p: float | None) -> None:
     """Refuse a space that n stimuli cannot be embedded in."""
-    if n > metrics.MAX_POINTS:
-        raise InputError(f"there may be at most {metrics.MAX_POINTS:,} stimuli, not {n:,}")
+    if n > metrics.MOST_POINTS:
+        raise InputError(f"there may be at most {metrics.MOST_POINTS:,} stimuli, not {n:,}")
     if dims is not None and not 1 <= dims < n:
         raise InputError(f"dims must be between 1 and {n - 1}, not {dims}")
     if p is not None and not 1 <= p < np.inf:

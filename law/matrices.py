@@ -149,7 +149,7 @@ def _ends_with_totals(body: list[Row]) -> bool:
     if len({*map(len, body)}) > 1 or len(body) > 200:
         return False
     values = np.array([[number(cell) for cell in row] for row in body], float)
-    return without_totals(values).shape[1] < values.shape[1]
+    return len(without_totals(values).T) < len(values.T)
 
 
 def _as_rectangle(header: list[str] | None, body: list[Row]) -> Table | None:

@@ -2,35 +2,39 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from .. import metrics
-from ..metrics import Array
+from ..envs import Table
+from ..support import Array
 
 
-def neutrality(tasks: Sequence[Sequence[Any]], gamma: float = 0.99) -> Array:
+def neutrality(tasks: Sequence[Sequence[Table]], gamma: float = 0.99) -> Array:
     """Return [i, j], the mean PSM between the same start under stimuli i and j.
 
-    tasks[i] lists the envs.MDP that make up the task under stimulus i. At 0 the best behaviour is
-    the same under both, so the stimulus is neutral. Equal tasks are solved only once.
+    tasks[i] lists the tables that make up the task under stimulus i. At 0 the best behaviour is the
+    same under both, so the stimulus is neutral. Equal tasks are solved only once.
     """
-    keys = [b"".join(x.tobytes() for part in task for x in part[:5]) for task in tasks]
-    distinct, solved = list(dict.fromkeys(keys)), []
-    for task in (tasks[keys.index(key)] for key in distinct):
-        matrices = [part.matrices() for part in task]
-        solved.append(
-            [
-                (p, metrics.optimal_policy(p, r, gamma), part.start)
-                for (p, r), part in zip(matrices, task)
-            ]
-        )
-    d = np.zeros((len(distinct),) * 2)
-    for i, j in itertools.combinations_with_replacement(range(len(distinct)), 2):
-        for (p_x, pi_x, x), (p_y, pi_y, y) in zip(solved[i], solved[j], strict=True):
-            n = min(len(x), len(y))
-            same = metrics.psm(p_x, pi_x, p_y, pi_y, gamma).diagonal()[:n]
-            d[i, j] = d[j, i] = d[i, j] + same @ (x[:n] + y[:n]) / 2 / len(solved[i])
-    index = [distinct.index(key) for key in keys]
-    return d[np.ix_(index, index)]
+    keys = [_content(task) for task in tasks]
+    distinct = dict(zip(keys, tasks))
+    d = {}
+    for one, other in itertools.combinations_with_replacement(distinct, 2):
+        parts = zip(distinct[one], distinct[other], strict=True)
+        d[one, other] = d[other, one] = np.mean([_between_starts(x, y, gamma) for x, y in parts])
+    return np.array([[d[one, other] for other in keys] for one in keys])
+
+
+def _content(task: Sequence[Table]) -> bytes:
+    arrays = ((x.chance, x.successor, x.reward, x.terminal, x.start) for x in task)
+    return b"".join(array.tobytes() for array in itertools.chain(*arrays))
+
+
+def _between_starts(x: Table, y: Table, gamma: float) -> float:
+    P_x, R_x = x.matrices()
+    P_y, R_y = y.matrices()
+    pi_x = metrics.optimal_policy(P_x, R_x, gamma)
+    pi_y = metrics.optimal_policy(P_y, R_y, gamma)
+    n = min(len(x.start), len(y.start))
+    same_state = metrics.psm(P_x, pi_x, P_y, pi_y, gamma).diagonal()[:n]
+    return float(same_state @ (x.start[:n] + y.start[:n]) / 2)

@@ -6,7 +6,18 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 MODULES = ["agents.py", "envs.py", "metrics.py", "tui.py"]
-FOLDERS = ["fast", "law", "plots", "pse", "simulators", "studies", "support", "sweep"]
+FOLDERS = [
+    "fast",
+    "law",
+    "plots",
+    "pse",
+    "similarity",
+    "simulators",
+    "studies",
+    "support",
+    "sweep",
+    "ui",
+]
 
 
 def layout(root: Path) -> dict[Path, str]:

@@ -1,10 +1,11 @@
-"""Learning with policy similarity embeddings (PSEs), in the three tasks of Agarwal et al. (2021).
+"""Learning with policy similarity embeddings (PSEs), in the tasks of Agarwal et al. (2021).
 
-    contrastive_loss   pull together the embeddings of states that PSM calls alike
-    auxiliary          that loss, for agents.DQN
-    Jumper             imitation on the jumping task
-    Regulator          linear control with distractors
-    SAC, Mimic         continuous control from pixels: SAC with DrQ, and imitation
+    losses     the contrastive loss, which pulls together the states that PSM calls alike
+    jumping    imitation on the jumping task
+    lqr        linear control with distractors
+    sac        continuous control from pixels: SAC with DrQ
+    imitation  an expert's episodes, and a policy from pixels that copies them
+    actors, networks   what those are built from
 
 The loss is low when each state's embedding lies nearest to that of its match:
 
@@ -14,11 +15,13 @@ The loss is low when each state's embedding lies nearest to that of its match:
 True
 """
 
-from .control import SAC, Actor, Control, Episodes, Mimic, shift, soft_value, squashed_sample
-from .jumping import Jumper, Recipe, bisimulation_transfer, demonstration_frames, random_convolution
+from ..support.learners import Control, Recipe, Regulation
+from .actors import Actor, shift, squashed_sample
+from .imitation import Episodes, Mimic
+from .jumping import Jumper, bisimulation_transfer, random_convolution
 from .losses import auxiliary, contrastive_loss, distance_loss
 from .lqr import Regulator, aggregation_penalty, feature_penalty, lqr_cost
-from .networks import Layers, saved, schedule
+from .sac import SAC, soft_value
 
 __all__ = [
     "SAC",
@@ -26,21 +29,18 @@ __all__ = [
     "Control",
     "Episodes",
     "Jumper",
-    "Layers",
     "Mimic",
     "Recipe",
+    "Regulation",
     "Regulator",
     "aggregation_penalty",
     "auxiliary",
     "bisimulation_transfer",
     "contrastive_loss",
-    "demonstration_frames",
     "distance_loss",
     "feature_penalty",
     "lqr_cost",
     "random_convolution",
-    "saved",
-    "schedule",
     "shift",
     "soft_value",
     "squashed_sample",

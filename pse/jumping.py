@@ -2,20 +2,20 @@
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from .. import envs, metrics
-from ..agents import Adam, send
-from ..envs import Array
+from ..fast.tensors import send
+from ..simulators.jumping import SCREEN, STEPS, Jump, JumpState
+from ..support import Array
 from ..support.learners import Recipe
 from .losses import contrastive_loss, distance_loss
-from .networks import Layers, schedule
+from .networks import Trainee, adam, convolutions, dense, descend, schedule
 
 
 def random_convolution(images: Tensor, kernels: Tensor) -> Tensor:
@@ -24,137 +24,195 @@ def random_convolution(images: Tensor, kernels: Tensor) -> Tensor:
     >>> random_convolution(torch.ones(1, 2, 2, 1), torch.tensor([[1.0, 2, 4, 8]])).flatten()
     tensor([15.,  5.,  3.,  1.])
     """
-    k = kernels.T[..., None, None, None]
-    out = images * k[0]
-    out[:, :, :-1].addcmul_(images[:, :, 1:], k[1])
-    out[:, :-1].addcmul_(images[:, 1:], k[2])
-    out[:, :-1, :-1].addcmul_(images[:, 1:, 1:], k[3])
-    return out
+    here, right, below, below_right = kernels.T[..., None, None, None]
+    convolved: Tensor = images * here
+    convolved[:, :, :-1].addcmul_(images[:, :, 1:], right)
+    convolved[:, :-1].addcmul_(images[:, 1:], below)
+    convolved[:, :-1, :-1].addcmul_(images[:, 1:, 1:], below_right)
+    return convolved
 
 
-def demonstration_frames(task: envs.Jump, steps: int = 56) -> Array:
+def demonstration_frames(task: Jump, steps: int = STEPS) -> Array:
     """Return the best episode's first observations: the frame before, then the frame itself."""
-    frames = np.array([task.draw(state) for state in task.demonstration()[0][:steps]])
-    frames = frames.reshape(steps, 60, 60, -1)
-    return np.concatenate([np.concatenate([0 * frames[:1], frames[:-1]]), frames], -1)
+    states = task.demonstration().states[:steps]
+    frames = np.array([task.draw(state) for state in states]).reshape(steps, SCREEN, SCREEN, -1)
+    before = np.concatenate([np.zeros_like(frames[:1]), frames[:-1]])
+    return np.concatenate([before, frames], -1)
 
 
-class Jumper:
-    """A network that imitates the best episodes of some jumping tasks."""
+class Jumper(Trainee):
+    """A network that imitates the best episodes of some jumping tasks, of which green come last.
 
-    KEPT = "optimiser", "rng", "steps"
+    A frame is known by its number, STEPS * task + step. Where `recipe.original` is set, the
+    authors' code is followed in place of ours.
+    """
 
-    def __init__(self, tasks: Sequence[envs.Jump], recipe: Recipe, rng: Generator) -> None:
-        self.recipe, self.rng, self.steps, device = recipe, rng, 0, recipe.device
-        self.frames = send(np.concatenate([demonstration_frames(task) for task in tasks]), device)
-        actions, rewards = np.array([task.demonstration()[1:] for task in tasks]).swapaxes(0, 1)
-        self.actions = send(actions.ravel(), device)
-        self.pools = [np.flatnonzero(actions == action) for action in (0, 1)]
-        paired = sum(task.colour != "green" for task in tasks)  # the green ones come last
-        signal = (rewards if recipe.metric == "bisimulation" else actions)[:paired]
-        cost = abs(signal[:, None, :, None] - signal[:, None])
+    def __init__(self, tasks: Sequence[Jump], recipe: Recipe, rng: Generator) -> None:
+        super().__init__(rng)
+        self.recipe = recipe
+        self.frames = send(np.concatenate(list(map(demonstration_frames, tasks))), recipe.device)
+        actions = np.array([task.demonstration().actions for task in tasks])
+        self.actions = send(actions.ravel(), recipe.device)
+        self.runs = np.flatnonzero(actions == 0)
+        self.jumps = np.flatnonzero(actions == 1)
+
+        # PSM compares the episodes' actions, and bisimulation their rewards.
+        shown = [task.demonstration() for task in tasks if task.colour != "green"]
+        is_psm = recipe.metric != "bisimulation"
+        signal = np.array([each.actions if is_psm else each.rewards for each in shown])
+        cost = abs(signal[:, None, :, None] - signal[None, :, None, :])
         self.d = metrics.along(cost, recipe.gamma)  # [task, task, step, step]
-        conv = list(zip(recipe.channels, (8, 4, 3), (4, 2, 1)))
-        self.encoder = Layers(self.frames.shape[1:], [recipe.width], rng, device, conv, padded=True)
-        self.head, self.projector = (Layers([recipe.width], [n], rng, device) for n in (2, 64))
-        self.optimiser = Adam(self.encoder.weights + self.head.weights + self.projector.weights)
 
-    def disguised(self, frames: Tensor, parts: Sequence[int], rng: Generator) -> Tensor:
-        """Apply RandConv, with a kernel of length 1 for each frame. The authors' code has one
-        kernel, of any length, for each of the batch's parts."""
+        layers = zip(recipe.channels, (8, 4, 3), (4, 2, 1))
+        conv, features = convolutions(self.frames.shape[1:], layers, rng, padded=True)
+        self.encoder = nn.Sequential(conv, dense([features, recipe.width], rng), nn.ReLU())
+        self.head = dense([recipe.width, 2], rng)
+        self.projector = dense([recipe.width, 64], rng)
+        self.to(recipe.device)
+        self.optimisers["all"] = adam(self.parameters())
+
+    def learn(self) -> None:
+        """Take one step on the imitation loss, plus any embedding loss."""
+        recipe = self.recipe
+        runs = self.rng.choice(self.runs, recipe.batch // 2)
+        jumps = self.rng.choice(self.jumps, recipe.batch // 2)
+        parts = [np.concatenate([runs, jumps])]
+        if recipe.metric:
+            parts.extend(self.draw_pairs())
+        sizes = [len(part) for part in parts]
+        shown = np.concatenate(parts)
+        f = self.encoder(self.disguised(self.frames[shown], sizes, self.rng))
+
+        imitated = sizes[0] if recipe.original else len(shown)  # we imitate the embedded ones too
+        logits = self.head(self.dropped_out(f[:imitated]))
+        loss = functional.cross_entropy(logits, self.actions[shown[:imitated]])
+        if recipe.metric:
+            _, f_x, f_y = f.split(sizes)
+            loss = loss + recipe.alpha * self.embedding_loss(f_x, f_y, self.metric(*parts[1:]))
+        if recipe.l2:  # half the squared norm, averaged over the ten tensors of the policy
+            squares = [weight.square().sum() for weight in self.parameters()]
+            loss = loss + recipe.l2 * torch.stack(squares).sum() / 20
+
+        share = schedule(self.steps, recipe.steps)
+        if recipe.original:
+            share = 0.135 ** (self.steps / recipe.steps)
+        descend(self.optimisers["all"], loss, recipe.rate * share)
+        self.steps += 1
+
+    def metric(self, x: Array, y: Array) -> Tensor:
+        """Return d between each of the frames x and each of the frames y."""
+        task_x, step_x = np.divmod(x[:, None], STEPS)
+        task_y, step_y = np.divmod(y, STEPS)
+        return send(self.d[task_x, task_y, step_x, step_y], self.recipe.device)
+
+    def embedding_loss(self, f_x: Tensor, f_y: Tensor, d: Tensor) -> Tensor:
+        """Return the contrastive loss both ways round, or else the l2 loss."""
+        recipe = self.recipe
+        if recipe.embedding == "l2":
+            return distance_loss(f_x, f_y, d)
+        z_x = self.projector(f_x)
+        z_y = self.projector(f_y)
+        if recipe.original:  # the authors' projector ends in a ReLU, which slows learning
+            z_x = z_x.relu()
+            z_y = z_y.relu()
+        one_way = contrastive_loss(z_x, z_y, d, recipe.temperature, recipe.beta)
+        other_way = contrastive_loss(z_y, z_x, d.T, recipe.temperature, recipe.beta)
+        return one_way + other_way
+
+    def draw_pairs(self) -> tuple[Array, Array]:
+        """Draw the frames to embed: anchors y from many tasks, and their matches x in others.
+
+        The authors take two whole episodes.
+        """
+        tasks = len(self.d)
+        count = self.recipe.anchors
+        model, other = self.rng.choice(tasks, 2, replace=False)
+        if self.recipe.original:
+            return STEPS * model + np.arange(STEPS), STEPS * other + np.arange(STEPS)
+        # Steps are drawn in one model task. Those at distance 0 from each other, such as all that
+        # are past the jump, share one chance of being drawn.
+        chance = 1 / (self.d[model, model] == 0).sum(0)
+        model_step = self.rng.choice(STEPS, count, replace=False, p=chance / chance.sum())
+        task_y = self.rng.integers(tasks, size=count)
+        task_x = (task_y + self.rng.integers(1, tasks, count)) % tasks
+        step_y = self.d[task_y, model, :, model_step].argmin(1)
+        step_x = self.d[task_x, task_y, :, step_y].argmin(1)
+        return STEPS * task_x + step_x, STEPS * task_y + step_y
+
+    def disguised(self, frames: Tensor, sizes: Sequence[int], rng: Generator) -> Tensor:
+        """Apply any RandConv, with a kernel of length 1 for each frame. A tenth change nothing.
+
+        The authors have one kernel, of any length, for each part of the batch, of these `sizes`.
+        """
         if not self.recipe.randconv:
             return frames
-        count = len(parts) if self.recipe.original else len(frames)
+        count = len(sizes) if self.recipe.original else len(frames)
         kernels = 0.5 * rng.standard_normal((count, 4))
-        kernels[rng.random(len(kernels)) < 0.1] = 1, 0, 0, 0
+        kernels[rng.random(count) < 0.1] = 1, 0, 0, 0
         if self.recipe.original:
-            kernels = kernels.clip(-1.14, 1.14).repeat(parts, 0)
+            kernels = kernels.clip(-1.14, 1.14).repeat(sizes, 0)
         else:
             kernels /= np.linalg.norm(kernels, axis=1, keepdims=True)
         return random_convolution(frames, send(kernels, self.recipe.device))
 
-    def pairs(self) -> tuple[Array, Array]:
-        """Draw the frames to embed: anchors from many tasks, and their matches in others.
-
-        States at distance 0 from each other, such as all those past the jump, share one chance of
-        being drawn. The authors' code takes two whole episodes.
-        """
-        rng, count, tasks = self.rng, self.recipe.anchors, len(self.d)
-        one, other = rng.choice(tasks, 2, replace=False)
-        if self.recipe.original:
-            return 56 * one + np.arange(56), 56 * other + np.arange(56)
-        chance = 1 / (self.d[one, one] == 0).sum(0)
-        steps = rng.choice(56, count, replace=False, p=chance / chance.sum())
-        y = rng.integers(tasks, size=count)
-        x, steps = (y + rng.integers(1, tasks, count)) % tasks, self.d[y, one, :, steps].argmin(1)
-        return 56 * x + self.d[x, y, :, steps].argmin(1), 56 * y + steps
-
-    def learn(self) -> None:
-        r, rng = self.recipe, self.rng
-        drawn = np.concatenate([rng.choice(pool, r.batch // 2) for pool in self.pools])
-        x, y = self.pairs() if r.metric else (drawn[:0], drawn[:0])
-        shown, parts = np.concatenate([drawn, x, y]), [len(drawn), len(x), len(y)]
-        f = self.encoder(self.disguised(self.frames[shown], parts, rng)).relu()
-        count = len(drawn) if r.original else len(shown)  # the authors imitate `drawn` alone
-        kept = send((rng.random((count, r.width)) >= r.dropout) / (1 - r.dropout), r.device)
-        loss = functional.cross_entropy(self.head(f[:count] * kept), self.actions[shown[:count]])
-        if r.metric:
-            d = self.d[x[:, None] // 56, y // 56, x[:, None] % 56, y % 56]
-            _, f_x, f_y = f.split(parts)
-            loss = loss + r.alpha * self.embedding_loss(f_x, f_y, send(d, r.device))
-        if r.l2:  # half the squared norm, averaged over the ten tensors of the policy
-            loss = loss + r.l2 * sum(w.square().sum() for w in self.optimiser.weights) / 20
-        share = 0.135 ** (self.steps / r.steps) if r.original else schedule(self.steps, r.steps)
-        self.optimiser.descend(loss, r.rate * share)
-        self.steps += 1
-
-    def embedding_loss(self, f_x: Tensor, f_y: Tensor, d: Tensor) -> Tensor:
-        r = self.recipe
-        if r.embedding == "l2":
-            return distance_loss(f_x, f_y, d)
-        z_x, z_y = (self.projector(f) for f in (f_x, f_y))
-        if r.original:  # the authors' projector ends in a ReLU, which slows learning
-            z_x, z_y = z_x.relu(), z_y.relu()
-        one_way = contrastive_loss(z_x, z_y, d, r.temperature, r.beta)
-        return one_way + contrastive_loss(z_y, z_x, d.T, r.temperature, r.beta)
+    def dropped_out(self, f: Tensor) -> Tensor:
+        """Apply any dropout, from our own generator."""
+        is_kept = self.rng.random(f.shape) >= self.recipe.dropout
+        return f * send(is_kept / (1 - self.recipe.dropout), self.recipe.device)
 
     @torch.no_grad()
-    def solves(self, task: envs.Jump) -> bool:
-        """Say whether every action is right up to the jump, or up to a green obstacle. The frames
-        are clean; the authors average over five random convolutions."""
-        steps = task.position - (4 if task.colour == "green" else 13)
-        views = [send(demonstration_frames(task, steps), self.recipe.device)]
+    def solves(self, task: Jump) -> bool:
+        """Say whether all the decisive actions are right.
+
+        The frames are clean. The authors average over five random convolutions.
+        """
+        steps = task.decisive_steps()
+        frames = send(demonstration_frames(task, steps), self.recipe.device)
+        views = [frames]
         if self.recipe.original and self.recipe.randconv:
             rng = np.random.default_rng([self.steps, task.position, task.height])
-            views = [self.disguised(views[0], [steps], rng) for _ in range(5)]
-        votes = torch.stack([self.head(self.encoder(x).relu()).softmax(1) for x in views])
-        return votes.mean(0).argmax(1).tolist() == task.demonstration()[1][:steps]
+            views = [self.disguised(frames, [steps], rng) for _ in range(5)]
+        votes = torch.stack([self.head(self.encoder(view)).softmax(1) for view in views])
+        return votes.mean(0).argmax(1).tolist() == task.demonstration().actions[:steps]
 
 
 def bisimulation_transfer(trained: Iterable[int], tested: Iterable[int]) -> dict[int, bool]:
-    """Say at which obstacle positions the jump is right, if each state copies the action of the
-    demonstrated state that is nearest by full bisimulation. The floor's height plays no part."""
+    """Say at which positions of the obstacle the jump is right, under transfer by bisimulation.
 
-    def task(positions: Iterable[int]) -> tuple[Any, Array, list[list[int]]]:
-        # States with the same future are merged, which leaves a few hundred of many thousands.
-        futures: dict[Any, int] = {}
+    Each state copies the action of the demonstrated state that is nearest to it. The floor's height
+    plays no part.
+    """
+    shown = [Jump(position, 10) for position in sorted(trained)]
+    unseen = [Jump(position, 10) for position in tested]
+    table_x, episodes_x = _merged(shown)
+    table_y, episodes_y = _merged(unseen)
+    d = metrics.bisimulation(*table_x.matrices(), *table_y.matrices())
+    nearest = d[np.ravel(episodes_x)].argmin(0)
+    copied = np.ravel([task.demonstration().actions for task in shown])[nearest]
+    solved = {}
+    for task, episode in zip(unseen, episodes_y):
+        steps = task.decisive_steps()
+        solved[task.position] = (
+            copied[episode[:steps]].tolist() == task.demonstration().actions[:steps]
+        )
+    return solved
 
-        @functools.cache
-        def number(jump: envs.Jump, state: Any) -> int:
-            moves = (jump.move(state, action) for action in (0, 1))
-            future = tuple(
-                (0 if ended else number(jump, to), paid, ended) for to, paid, ended in moves
-            )
-            return futures.setdefault(future, len(futures))
 
-        jumps = (envs.Jump(position, 10) for position in positions)
-        paths = [[number(jump, state) for state in jump.demonstration()[0]] for jump in jumps]
-        return *envs.MDP.certain(*np.transpose(list(futures), (2, 0, 1))).matrices(), paths
+def _merged(tasks: Sequence[Jump]) -> tuple[envs.Table, list[list[int]]]:
+    """Return one table for all the tasks, and the states of each one's best episode.
 
-    trained, tested = sorted(trained), list(tested)
-    (p_x, r_x, shown), (p_y, r_y, paths) = task(trained), task(tested)
-    actions = np.ravel([envs.Jump(position, 10).demonstration()[1] for position in trained])
-    copied = actions[metrics.bisimulation(p_x, r_x, p_y, r_y)[np.ravel(shown)].argmin(0)]
-    return {
-        p: copied[path[: p - 13]].tolist() == [0] * (p - 14) + [1] for p, path in zip(tested, paths)
-    }
+    States with the same future are merged, which leaves a few hundred of many thousands.
+    """
+    futures: dict[tuple[tuple[int, int, bool], ...], int] = {}
+
+    @functools.cache
+    def number(task: Jump, state: JumpState) -> int:
+        future = []
+        for action in 0, 1:
+            after, reward, ends = task.move(state, action)
+            future.append((0 if ends else number(task, after), reward, ends))
+        return futures.setdefault(tuple(future), len(futures))
+
+    episodes = [[number(task, state) for state in task.demonstration().states] for task in tasks]
+    successor, reward, terminal = np.moveaxis(np.array(list(futures)), -1, 0)
+    return envs.Table.certain(successor, reward, terminal), episodes

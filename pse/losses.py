@@ -1,7 +1,6 @@
 """The losses that shape embeddings by a metric."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -9,30 +8,43 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
-from ..agents import send
-from ..envs import Array
+from ..agents import Auxiliary
+from ..support import Array, InputError
 
 
 def contrastive_loss(
-    z_x: Tensor, z_y: Tensor, d: Tensor, temperature: float, beta: float | None = None
+    z_x: Tensor, z_y: Tensor, d: Tensor | Array, temperature: float, beta: float | None = None
 ) -> Tensor:
-    """Return the mean over anchors y of -log(N / (N + sum over other x of (1 - G) e^(s/T))).
+    """Return the mean over the states y of Equation 4 (Agarwal et al. 2021):
 
-    s is the cosine between embeddings, and N = G e^(s/T) at the x with the least d[x, y], the
-    first of any that tie. The soft weight is G = exp(-d / beta) (Agarwal et al. 2021, Equation 4).
-    With no beta, both G and 1 - G are 1: plain InfoNCE. Leading axes are separate problems.
+        positive = Gamma(x~, y) exp(s(x~, y) / T)
+        negative = sum over x' other than x~ of (1 - Gamma(x', y)) exp(s(x', y) / T)
+        loss = -log(positive / (positive + negative))
 
-    >>> import math
+    z_x and z_y embed the states of two tasks, and s is the cosine between embeddings. d[x, y] is
+    the metric, Gamma = exp(-d / beta) is its similarity, and x~ is y's nearest state, the first of
+    any that tie. With no beta, Gamma and 1 - Gamma are both 1. Leading axes are separate problems.
+
     >>> z = torch.ones(2, 1)
-    >>> round(float(contrastive_loss(z, z[:1], torch.tensor([[0.0], [math.log(2)]]), 1, 1)), 4)
+    >>> round(float(contrastive_loss(z, z[:1], np.log([[1], [2]]), temperature=1, beta=1)), 4)
     0.4055
     """
-    logits = functional.normalize(z_x, dim=-1) @ functional.normalize(z_y, dim=-1).mT / temperature
-    match = d.argmin(-2, keepdim=True)
-    if beta is not None:  # in logs, since G itself underflows
-        weights = (1e-9 - torch.expm1(-d / beta)).log()
-        logits = logits + weights.scatter(-2, match, -d.gather(-2, match) / beta)
-    return -logits.log_softmax(-2).gather(-2, match).mean((-2, -1))
+    s = functional.normalize(z_x, dim=-1) @ functional.normalize(z_y, dim=-1).mT
+    d = torch.as_tensor(d)
+    if d.shape[-2:] != s.shape[-2:]:
+        raise InputError(f"d must be {tuple(s.shape[-2:])}, as z_x by z_y, not {tuple(d.shape)}")
+    nearest = d.argmin(-2, keepdim=True)
+    is_nearest = (torch.arange(d.shape[-2], device=d.device)[:, None] == nearest).to(s.device)
+
+    # Each x has one term in the denominator. The terms are kept as logs, since Gamma underflows.
+    log_terms = s / temperature
+    if beta is not None:
+        log_gamma = -d.to(s) / beta
+        log_one_minus_gamma = torch.log(1e-9 - torch.expm1(log_gamma))
+        log_terms = log_terms + torch.where(is_nearest, log_gamma, log_one_minus_gamma)
+    log_numerator = torch.where(is_nearest, log_terms, 0).sum(-2)
+    log_denominator = log_terms.logsumexp(-2)
+    return -(log_numerator - log_denominator).mean(-1)
 
 
 def distance_loss(f_x: Tensor, f_y: Tensor, d: Tensor) -> Tensor:
@@ -41,21 +53,22 @@ def distance_loss(f_x: Tensor, f_y: Tensor, d: Tensor) -> Tensor:
     >>> distance_loss(torch.tensor([[3.0, 0]]), torch.tensor([[0, 4.0]]), torch.tensor([[2.0]]))
     tensor(9.)
     """
-    return (((f_x[:, None] - f_y).square().sum(-1) + 1e-12).sqrt() - d).square().mean()
+    squared = (f_x[:, None] - f_y).square().sum(-1)
+    distance = (squared + 1e-12).sqrt()  # whose slope at 0 would be infinite
+    return (distance - d).square().mean()
 
 
-def auxiliary(views: Array, d: Array, agents: int, alpha: float, temperature: float) -> Any:
-    """Return the contrastive loss for a DQN population that sees each state s both as views[0, s]
-    and as views[1, s]. d is the PSM between states."""
+def auxiliary(views: Array, d: Array, agents: int, alpha: float, temperature: float) -> Auxiliary:
+    """Return the contrastive loss for a population of DQNs.
 
-    def draw(rng: Generator) -> tuple[Array, Callable[[Tensor], Tensor]]:
+    They see each state s both as views[0, s] and as views[1, s]. d is the PSM between states.
+    """
+
+    def loss(embed: Callable[[Array], Tensor], rng: Generator) -> Tensor:
         states = rng.choice(len(d), 32, replace=False)
+        both_views = np.tile(views[:, states].ravel(), (agents, 1))
+        z_x, z_y = embed(both_views).chunk(2, dim=1)
+        apart = d[np.ix_(states, states)]
+        return alpha * contrastive_loss(z_x, z_y, apart, temperature, beta=0.1).sum()
 
-        def loss(z: Tensor) -> Tensor:
-            apart = send(d[np.ix_(states, states)], str(z.device)).expand(agents, -1, -1)
-            z_x, z_y = z.chunk(2, 1)
-            return alpha * contrastive_loss(z_x, z_y, apart, temperature, beta=0.1).sum()
-
-        return np.tile(views[:, states].ravel(), (agents, 1)), loss
-
-    return draw
+    return loss

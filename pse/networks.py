@@ -1,69 +1,72 @@
-"""The networks of the agents that train alone."""
+"""What the agents that train alone have in common: their layers, optimiser and state."""
 
 import itertools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
-import numpy as np
+import torch
 from numpy.random import Generator
-from torch import Tensor
-from torch.nn import functional
+from torch import Tensor, nn
 
-from ..agents import send
-from ..envs import Array
+from ..support import Array, Json
 
 
-class Layers:
-    """A ReLU network for autograd: convolutions (channels, kernel, stride), then dense layers.
+class ChannelsFirst(nn.Module):
+    """Images are (batch, height, width, channels) here, and the other way round in torch."""
 
-    Images are (batch, height, width, channels). The last layer is linear. Weights start uniform
-    (Glorot and Bengio 2010), and biases at 0.
-    """
-
-    KEPT = ("weights",)
-
-    def __init__(
-        self,
-        shape: Sequence[int],
-        widths: Sequence[int],
-        rng: Generator,
-        device: str,
-        conv: Sequence[Sequence[int]] = (),
-        padded: bool = False,
-    ) -> None:
-        self.conv, sizes = list[tuple[int, int]](), list[tuple[int, ...]]()
-        for channels, kernel, stride in conv:
-            pad = (kernel - stride + 1) // 2 * padded
-            self.conv.append((stride, pad))
-            sizes.append((channels, kernel, kernel, shape[2]))
-            shape = (*((side + 2 * pad - kernel) // stride + 1 for side in shape[:2]), channels)
-        sizes += [(b, a) for a, b in itertools.pairwise([math.prod(shape), *widths])]
-        self.outputs, self.weights = widths[-1] if widths else math.prod(shape), list[Tensor]()
-        for size in sizes:
-            bound = math.sqrt(6 / (size[0] + size[-1]) / math.prod(size[1:-1]))
-            for value in rng.uniform(-bound, bound, size), np.zeros(size[0]):
-                self.weights.append(send(value, device).requires_grad_())
-
-    def __call__(self, x: Tensor) -> Tensor:
-        for i, (weight, bias) in enumerate(zip(self.weights[::2], self.weights[1::2])):
-            x = x.relu() if i else x
-            if i < len(self.conv):
-                x, weight = x.permute(0, 3, 1, 2), weight.permute(0, 3, 1, 2)
-                x = functional.conv2d(x, weight, bias, *self.conv[i]).permute(0, 2, 3, 1)
-            else:
-                x = functional.linear(x.flatten(1), weight, bias)
-        return x.flatten(1)
+    def forward(self, images: Tensor) -> Tensor:
+        """Move the axis, and not the memory: convolutions are quickest with the channels last."""
+        return images.permute(0, 3, 1, 2)
 
 
-def saved(learner: Any) -> dict[str, Array]:
-    """Return the weights of each of a learner's networks, by name and number."""
-    networks = {name: x for name, x in vars(learner).items() if isinstance(x, Layers)}
-    return {
-        f"weights.{name}.{i}": w.detach().cpu().numpy()[None]
-        for name, network in networks.items()
-        for i, w in enumerate(network.weights)
-    }
+def convolutions(
+    shape: Sequence[int], layers: Iterable[Sequence[int]], rng: Generator, padded: bool = False
+) -> tuple[nn.Sequential, int]:
+    """Return ReLU convolutions, each (channels, kernel, stride), and their count of features."""
+    network = nn.Sequential()
+    for channels, kernel, stride in layers:
+        padding = (kernel - stride + 1) // 2 if padded else 0
+        layer = nn.Conv2d(shape[2], channels, kernel, stride, padding, device="meta")
+        network.extend([_drawn(layer, rng), nn.ReLU()])
+        height, width = ((side + 2 * padding - kernel) // stride + 1 for side in shape[:2])
+        shape = height, width, channels
+    if len(network):
+        network = nn.Sequential(ChannelsFirst(), *network, nn.Flatten())
+    return network, math.prod(shape)
+
+
+def dense(widths: Sequence[int], rng: Generator) -> nn.Sequential:
+    """Return linear layers from the first width to the last, with a ReLU between each two."""
+    network = nn.Sequential()
+    for inputs, outputs in itertools.pairwise(widths):
+        network.extend([_drawn(nn.Linear(inputs, outputs, device="meta"), rng), nn.ReLU()])
+    return nn.Sequential(*list(network)[:-1])
+
+
+def _drawn(layer: nn.Linear | nn.Conv2d, rng: Generator) -> nn.Module:
+    """Give a layer uniform weights from our generator (Glorot and Bengio 2010), and no bias."""
+    outputs, inputs, *kernel = layer.weight.shape
+    bound = math.sqrt(6 / (inputs + outputs) / math.prod(kernel))
+    weight = torch.from_numpy(rng.uniform(-bound, bound, (outputs, *kernel, inputs))).float()
+    layer.weight = nn.Parameter(weight.movedim(-1, 1))
+    layer.bias = nn.Parameter(torch.zeros(outputs))
+    return layer
+
+
+def adam(weights: Iterable[Tensor]) -> torch.optim.Adam:
+    """Return an optimiser, whose rate `descend` sets."""
+    return torch.optim.Adam(weights, fused=True)
+
+
+def descend(optimiser: torch.optim.Optimizer, loss: Tensor, rate: float) -> None:
+    """Take one step on a loss, in this optimiser's weights alone."""
+    if loss.isnan():
+        raise FloatingPointError("training diverged to NaN: lower the rate")
+    (group,) = optimiser.param_groups
+    group["lr"] = rate
+    optimiser.zero_grad()
+    torch.autograd.backward(loss, inputs=group["params"])
+    optimiser.step()
 
 
 def schedule(step: int, steps: int) -> float:
@@ -73,3 +76,33 @@ def schedule(step: int, steps: int) -> float:
     (0.2, 0.5)
     """
     return min((step + 1) / (steps / 20), 1 - step / steps)
+
+
+class Trainee(nn.Module):
+    """A module whose state_dict also holds its optimisers, its generator and its count of steps."""
+
+    def __init__(self, rng: Generator) -> None:
+        super().__init__()
+        self.rng = rng
+        self.steps = 0
+        self.optimisers: dict[str, torch.optim.Optimizer] = {}
+
+    def get_extra_state(self) -> Json:
+        """Return what training has changed, beyond the weights."""
+        optimisers = {name: each.state_dict() for name, each in self.optimisers.items()}
+        return {"rng": self.rng.bit_generator.state, "steps": self.steps, "optimisers": optimisers}
+
+    def set_extra_state(self, state: Json) -> None:
+        """Take that back."""
+        self.rng.bit_generator.state = state["rng"]
+        self.steps = state["steps"]
+        for name, optimiser in self.optimisers.items():
+            optimiser.load_state_dict(state["optimisers"][name])
+            for weight, moments in optimiser.state.items():  # the fused step needs one layout
+                for key in "exp_avg", "exp_avg_sq":
+                    moments[key] = torch.empty_like(weight).copy_(moments[key])
+
+    def weights(self) -> dict[str, Array]:
+        """Return the weights as a run folder keeps them."""
+        named = self.named_parameters()
+        return {f"weights.{name}": weight.detach().cpu().numpy()[None] for name, weight in named}

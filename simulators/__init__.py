@@ -8,9 +8,11 @@
     onlooker         which those were, as seen while it trains
     training         the environments that are handed to a user's training, and PPO
     enumeration      a toy-text or MiniGrid environment, as a table that has been checked
-    tables           gengrad's own tasks, as Gymnasium environments
+    rooms, jumping   MiniGrid's empty room as a table; the jumping task
+    tables           a table, as a Gymnasium environment
     actions          the action sets, as Gymnasium wrappers
     worlds, arcade, scenes   LunarLander and the Hallway; Atari; DM Control
+    videos, frames   backgrounds for DM Control; a video's frames, each kept once
 
 >>> varied("CartPole-v1", "length", 2.0).unwrapped.polemass_length
 0.2
@@ -26,10 +28,13 @@ from .actions import (
 from .arcade import Lives, atari, emulator_similarity
 from .enumeration import finite
 from .gyms import Gyms, for_network
+from .jumping import Jump, Jumping
 from .making import Env, make, varied
 from .policies import episodes
-from .scenes import CONTROL_TASKS, Scene, backdrop, in_front, video_folders
-from .tables import Jumping, TableEnv
+from .rooms import room
+from .scenes import CONTROL_TASKS, Scene
+from .tables import TableEnv
+from .videos import backdrop, in_front, video_folders
 from .worlds import hallway, lander
 
 __all__ = [
@@ -38,6 +43,7 @@ __all__ = [
     "DuplicateActions",
     "Env",
     "Gyms",
+    "Jump",
     "Jumping",
     "Lives",
     "NoOpActions",
@@ -55,6 +61,7 @@ __all__ = [
     "in_front",
     "lander",
     "make",
+    "room",
     "varied",
     "video_folders",
 ]

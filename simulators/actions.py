@@ -7,39 +7,41 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.utils import RecordConstructorArgs
 
 from .. import envs
-from ..envs import Array
-from ..support import InputError
+from ..support import Array, InputError
 from .making import Env
 
 
-class DiscreteActions(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
+class DiscreteActions(gym.ActionWrapper[Any, Any, Any], RecordConstructorArgs):
     """Offer a few levels of each continuous action, from -1 for its least to 1 for its most."""
 
     def __init__(self, env: Env, levels: Sequence[float] = (-1, 0, 1)) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self, levels=levels)
+        RecordConstructorArgs.__init__(self, levels=levels)
         super().__init__(env)
         box = env.action_space
         if not isinstance(box, spaces.Box) or not box.is_bounded() or box.low.size > 4:
             raise InputError(
                 f"only a bounded box of up to 4 actions can be made discrete, not {box}"
             )
-        grid = np.reshape(list(itertools.product(levels, repeat=box.low.size)), (-1, *box.shape))
-        self.choices = (box.low + (grid + 1) / 2 * (box.high - box.low)).astype(box.dtype)
+        combinations = list(itertools.product(levels, repeat=box.low.size))
+        shares = (np.reshape(combinations, (-1, *box.shape)) + 1) / 2
+        self.choices = (box.low + shares * (box.high - box.low)).astype(box.dtype)
         self.action_space = spaces.Discrete(len(self.choices))
 
     def action(self, action: int) -> Array:
-        return self.choices[action]
+        """Return the continuous action."""
+        return np.asarray(self.choices[action])
 
 
-class DuplicateActions(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
+class DuplicateActions(gym.ActionWrapper[Any, Any, Any], RecordConstructorArgs):
     """Offer `copies` of each discrete action. `similarity` is the set's K."""
 
     enlarge = staticmethod(envs.duplicate)
 
     def __init__(self, env: Env, copies: int = 5) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self, copies=copies)
+        RecordConstructorArgs.__init__(self, copies=copies)
         super().__init__(env)
         if not isinstance(env.action_space, spaces.Discrete) or copies < 1:
             raise InputError(
@@ -51,6 +53,7 @@ class DuplicateActions(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstru
         self.similarity = self.actions.similarity
 
     def action(self, action: int) -> int:
+        """Return the task's own action."""
         return int(self.first + self.actions.perform(action, self.np_random))
 
 
@@ -70,7 +73,7 @@ class SemiDuplicateActions(DiscreteActions):
     """Offer one continuous action, such as Pendulum's, in full and in weak copies of strength h."""
 
     def __init__(self, env: Env, h: float, copies: int = 5) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self, h=h, copies=copies)
+        RecordConstructorArgs.__init__(self, h=h, copies=copies)
         if env.action_space.shape != (1,):
             raise InputError(f"semi-duplicates need one continuous action, not {env.action_space}")
         actions, strengths = envs.semi_duplicate(h, copies)

@@ -1,78 +1,117 @@
 """Atari games, with the standard preprocessing."""
 
 import hashlib
-from typing import Any, cast
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces, wrappers
 
-from ..envs import Array, Batch, Step
+from ..envs import Batch, Step
+from ..support import Array, Json
 from .gyms import Gyms
 from .making import Env, make
 
+Emulator = Any  # ale_py's interface
+JOYSTICK = 18  # actions
+
+
+def _emulator(env: Env) -> Emulator:
+    return env.get_wrapper_attr("ale")
+
 
 class _Fire(gym.Wrapper[Array, int, Array, int]):
-    def reset(
-        self, *, seed: int | None = None, options: Any = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[Array, Json]:
         seen, info = self.env.reset(seed=seed)
-        names = cast(Any, self.unwrapped).get_action_meanings()
-        return (self.env.step(names.index("FIRE"))[0] if "FIRE" in names else seen), info
+        names = self.get_wrapper_attr("get_action_meanings")()
+        if "FIRE" in names:
+            seen, *_ = self.env.step(names.index("FIRE"))
+        return seen, info
 
 
 def atari(game: str, full: bool = False) -> Env:
-    """Return a game as Zhou et al. play it: no sticky actions, up to 30 no-ops and a press of FIRE
-    at the start, 4 frames to a step, 84 x 84 greys, at most 4,500 steps, and unclipped scores."""
+    """Return a game as Zhou et al. play it, perhaps with the `full` joystick.
+
+    That is: no sticky actions, up to 30 no-ops and a press of FIRE at the start, 4 frames to a
+    step, 84 x 84 greys, at most 4,500 steps, and unclipped scores.
+    """
     env = make(
         f"ALE/{game}-v5",
         frameskip=1,
         repeat_action_probability=0,
         full_action_space=full,
-        obs_type="ram",
+        obs_type="ram",  # the preprocessing reads the screen itself, and only when it needs to
     )
-    screen = cast(Any, env.unwrapped).ale.getScreenDims()  # not every game's is 210 x 160
+    screen = _emulator(env).getScreenDims()  # not every game's is 210 x 160
     env.unwrapped.observation_space = spaces.Box(0, 255, screen, np.uint8)
-    return wrappers.TimeLimit(_Fire(wrappers.AtariPreprocessing(env, grayscale_newaxis=True)), 4500)
+    preprocessed = wrappers.AtariPreprocessing(env, grayscale_newaxis=True)
+    return wrappers.TimeLimit(_Fire(preprocessed), 4500)
 
 
 class Lives(Batch):
     """Games as they are trained on: a reward counts by its sign, and a lost life as an ending."""
 
-    KEPT = "batch", "observation"
-
     def __init__(self, batch: Gyms) -> None:
-        self.batch, self.shape, self.actions = batch, batch.shape, batch.actions
+        self.batch = batch
+        self.shape = batch.shape
+        self.actions = batch.actions
         self.observation = batch.observation
-        self.games = [cast(Any, env.unwrapped).ale for env in batch.envs]
+        self.emulators = [_emulator(env) for env in batch.envs]
+
+    def lives(self) -> Array:
+        """Return the lives that each game has left."""
+        return np.reshape([emulator.lives() for emulator in self.emulators], self.shape)
 
     def step(self, action: Array, wanted: Array | None = None) -> Step:
-        lives = [game.lives() for game in self.games]
+        """Play one step."""
+        had = self.lives()
         step = self.batch.step(action, wanted)
-        lost = np.reshape([game.lives() < had for game, had in zip(self.games, lives)], self.shape)
+        lost = self.lives() < had
         self.observation = self.batch.observation
         return step._replace(
             reward=np.sign(step.reward), terminated=step.terminated | lost, ended=step.ended | lost
         )
 
+    def state_dict(self) -> Json:
+        """Return where every game stands."""
+        return self.batch.state_dict()
+
+    def load_state_dict(self, state: Json) -> None:
+        """Put every game back there."""
+        self.batch.load_state_dict(state)
+        self.observation = self.batch.observation
+
 
 def emulator_similarity(game: str, states: int = 40) -> Array:
-    """Return K for the 18 joystick actions: of the states in which any action matters, the share
-    in which holding either action for 12 frames leaves the same screen. Under half counts as 0."""
-    rng, same, count = np.random.default_rng(0), np.zeros((18, 18)), 0
+    """Return K for the 18 joystick actions, as the emulator shows it.
+
+    Of the states in which any action matters, it is the share in which holding either action for
+    12 frames leaves the same screen. Under half counts as 0.
+    """
+    rng = np.random.default_rng(0)
+    are_same = []
     with atari(game, full=True) as env:
         env.reset(seed=0)
-        ale = cast(Any, env.unwrapped).ale
         for _ in range(states):
-            for action in rng.integers(18, size=10):
-                if any(env.step(action)[2:4]):
+            for action in rng.integers(JOYSTICK, size=10):
+                _, _, terminated, truncated, _ = env.step(action)
+                if terminated or truncated:
                     env.reset()
-            start, screens = ale.cloneState(), []
-            for action in ale.getLegalActionSet():
-                for _ in range(12):
-                    ale.act(action)
-                screens.append(hashlib.sha256(ale.getScreen()).digest())
-                ale.restoreState(start)
+            screens = _screen_after_each_action(_emulator(env))
             if len(set(screens)) > 1:
-                same, count = same + (np.array(screens)[:, None] == np.array(screens)), count + 1
-    return np.where(same >= count / 2, same / count, 0) if count else np.eye(18)
+                are_same.append(screens[:, None] == screens)
+    if not are_same:
+        return np.eye(JOYSTICK)
+    share = np.mean(are_same, axis=0)
+    return np.where(share >= 0.5, share, 0)
+
+
+def _screen_after_each_action(emulator: Emulator) -> Array:
+    start = emulator.cloneState()
+    digests = []
+    for action in emulator.getLegalActionSet():
+        for _ in range(12):
+            emulator.act(action)
+        digests.append(hashlib.sha256(emulator.getScreen()).hexdigest())
+        emulator.restoreState(start)
+    return np.array(digests)

@@ -1,5 +1,6 @@
 """A toy-text or MiniGrid environment as a table, which is then checked against the real one."""
 
+import dataclasses
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -9,16 +10,16 @@ from numpy.random import Generator
 from .. import envs
 from ..support import Array, InputError
 from . import limits
+from .jumping import Jumping
 from .making import Env
-from .tables import Jumping
 
 Task = Any  # an unwrapped environment of one of the known families
 CHECKED_STEPS = 3000
 LAYOUT_SEEDS = 50
 
 
-def finite(env: Env) -> envs.MDP:
-    """Return a task as an MDP, or refuse it if no table can stand for it."""
+def finite(env: Env) -> envs.Table:
+    """Return a task as a table, or refuse it if no table can stand for it."""
     name = env.spec.id if env.spec else type(env.unwrapped).__name__
     task: Task = env.unwrapped
     env.reset(seed=0)
@@ -33,7 +34,7 @@ def finite(env: Env) -> envs.MDP:
     return table
 
 
-def _toy_text(task: Task, limit: int) -> envs.MDP:
+def _toy_text(task: Task, limit: int) -> envs.Table:
     """Read P[state][action], a list of (chance, successor, reward, terminal)."""
     actions = sorted(task.P[0])
     cells = [[list(task.P[state][action]) for action in actions] for state in range(len(task.P))]
@@ -43,7 +44,7 @@ def _toy_text(task: Task, limit: int) -> envs.MDP:
             outcomes += [(0, *outcomes[0][1:])] * (most - len(outcomes))
     chance, successor, reward, terminal = np.array(cells, float).transpose(3, 0, 1, 2).copy()
     start = np.array(task.initial_state_distrib, float)
-    return envs.MDP(chance, successor.astype(int), reward, terminal > 0, start, limit)
+    return envs.Table(chance, successor.astype(int), reward, terminal > 0, start, limit)
 
 
 def _minigrid_state(task: Task) -> Hashable:
@@ -56,7 +57,7 @@ def _minigrid_state(task: Task) -> Hashable:
     return (*map(int, task.agent_pos), int(task.agent_dir), held, *things)
 
 
-def _minigrid(env: Env, name: str) -> envs.MDP:
+def _minigrid(env: Env, name: str) -> envs.Table:
     """Try every action in every state, each reached by playing the real task from its start."""
     task: Task = env.unwrapped
     layouts = set()
@@ -86,7 +87,7 @@ def _minigrid(env: Env, name: str) -> envs.MDP:
 
     try:
         table = envs.explore([start], task.action_space.n, move)
-        table = table._replace(limit=task.max_steps, hurry=0.9)
+        table = dataclasses.replace(table, limit=task.max_steps, hurry=0.9)
         numbers = {state: number for number, state in enumerate(paths)}
         _check(table, env, lambda _: numbers.get(_minigrid_state(task)), name)
     finally:
@@ -96,7 +97,7 @@ def _minigrid(env: Env, name: str) -> envs.MDP:
     return table
 
 
-def _check(table: envs.MDP, env: Env, number: Callable[[Any], object], name: str) -> None:
+def _check(table: envs.Table, env: Env, number: Callable[[Any], object], name: str) -> None:
     """Play the real task at random. The table must allow each step, about as often as it comes."""
     rng: Generator = np.random.default_rng(0)
     first_action = getattr(env.action_space, "start", 0)
@@ -117,7 +118,7 @@ def _check(table: envs.MDP, env: Env, number: Callable[[Any], object], name: str
         age += 1
         at = state, action
         state = number(seen)
-        paid = table.reward[at] * (1 - table.hurry * age / table.limit)
+        paid = table.reward[at] * table.worth(np.array(age))
         fits = np.isclose(paid, float(reward)) & (table.terminal[at] == terminated)
         if not terminated:
             fits &= table.successor[at] == state
@@ -136,8 +137,8 @@ def _is_unlikely(excess: Array, variance: Array) -> bool:
     return bool(np.any(abs(excess) > 5 * np.sqrt(variance) + 3))
 
 
-def _look_alike(table: envs.MDP, at: tuple[int, int], outcome: int) -> Array:
+def _look_alike(table: envs.Table, at: tuple[int, int], outcome: int) -> Array:
     """Return which of a step's outcomes cannot be told from this one."""
     reward, terminal, successor = table.reward[at], table.terminal[at], table.successor[at]
     same_place = terminal | (successor == successor[outcome])
-    return (reward == reward[outcome]) & (terminal == terminal[outcome]) & same_place
+    return np.asarray((reward == reward[outcome]) & (terminal == terminal[outcome]) & same_place)

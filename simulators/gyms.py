@@ -10,7 +10,7 @@ from gymnasium import spaces, wrappers
 from numpy.random import Generator
 
 from ..envs import Batch, Step
-from ..support import Array, InputError
+from ..support import Array, InputError, Json
 from .making import Env
 
 
@@ -100,8 +100,6 @@ class Gyms(Batch):
     If `raw`, observations and actions are arrays of objects, which hold them just as they are.
     """
 
-    KEPT = "seeds", "played"
-
     def __init__(
         self, rows: Sequence[Sequence[Env]], seeds: Generator | Sequence[int], raw: bool = False
     ) -> None:
@@ -124,19 +122,18 @@ class Gyms(Batch):
         self.infos: list[dict[str, Any]] = [{} for _ in self.envs]
         self.observation = self._stack([self._reset(i) for i in range(len(self.envs))])
 
-    @property
-    def played(self) -> str:
-        """The actions of each current episode. A simulator is restored by playing them again."""
-        return json.dumps(self.log)
+    def state_dict(self) -> Json:
+        """Return each current episode's seed and actions."""
+        return {"seeds": self.seeds, "actions": json.dumps(self.log)}
 
-    @played.setter
-    def played(self, text: str) -> None:
-        self.seeds -= 1
+    def load_state_dict(self, state: Json) -> None:
+        """Restore the simulators by playing those episodes again."""
+        self.seeds = state["seeds"] - 1
         seen = [self._reset(i) for i in range(len(self.envs))]
-        self.log = json.loads(text)
+        self.log = json.loads(state["actions"])
         for i, actions in enumerate(self.log):
             for action in actions:
-                seen[i] = self.envs[i].step(action)[0]
+                seen[i], *_ = self.envs[i].step(action)
         self.observation = self._stack(seen)
 
     def _reset(self, i: int) -> object:
@@ -166,8 +163,14 @@ class Gyms(Batch):
             reward[i] = paid if isinstance(paid, float | int) else np.asarray(paid).item()
             self.log[i].append(actions[i])
         ended = terminated | truncated
-        outcomes = (x.reshape(self.shape) for x in (reward, terminated, ended))
-        step = Step(before, action, next(outcomes), self._stack(after), *outcomes)
+        step = Step(
+            before,
+            action,
+            reward.reshape(self.shape),
+            self._stack(after),
+            terminated.reshape(self.shape),
+            ended.reshape(self.shape),
+        )
         self.observation = step.after
         if ended.any():
             self.observation = step.after.copy()

@@ -1,4 +1,4 @@
-"""gengrad's own tasks, as Gymnasium environments."""
+"""A deterministic table, as a Gymnasium environment."""
 
 from typing import Any
 
@@ -6,51 +6,39 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from .. import envs
-from ..envs import Array, Table
+from ..envs import Table
+from ..support import Array, Json
 
 
 class TableEnv(gym.Env[Array, Any]):
     """One stimulus of a table, with the real task's rewards. shown[frame] is the observation."""
 
     def __init__(self, table: Table, stimulus: int, shown: Array) -> None:
-        self.table, self.shown, self.view = table, shown, table.view[stimulus]
+        self.table = table
+        self.shown = shown
+        self.view = table.views[stimulus]
         self.action_space = spaces.Discrete(table.successor.shape[1])
-        low, high = (0, 255) if shown.dtype == np.uint8 else (-np.inf, np.inf)
-        self.observation_space = spaces.Box(low, high, shown.shape[1:], shown.dtype.type)
+        if shown.dtype == np.uint8:
+            self.observation_space = spaces.Box(0, 255, shown.shape[1:], np.uint8)
+        else:
+            self.observation_space = spaces.Box(-np.inf, np.inf, shown.shape[1:])
 
-    def reset(
-        self, *, seed: int | None = None, options: Any = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def see(self) -> Array:
+        """Return the present observation."""
+        return np.array(self.shown[self.view[self.state]])
+
+    def reset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[Array, Json]:
+        """Draw a start."""
         super().reset(seed=seed)
-        self.state, self.age = self.np_random.choice(self.table.starts), 0
-        return self.shown[self.view[self.state]].copy(), {}
+        self.state = int(self.np_random.choice(len(self.view), p=self.table.start))
+        self.age = np.array(0)
+        return self.see(), {}
 
-    def step(self, action: int) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        table, at = self.table, (self.state, action)
-        self.state, self.age = table.successor[at], self.age + 1
-        reward = float(table.reward[at] * (1 - table.hurry * self.age / table.limit))
-        seen = self.shown[self.view[self.state]].copy()
-        return seen, reward, bool(table.terminal[at]), self.age >= table.limit, {}
-
-
-class Jumping(gym.Env[Array, Any]):
-    """The jumping task. `colour` is white, or for the coloured variant red or green."""
-
-    def __init__(self, position: int = 30, height: int = 10, colour: str = "white") -> None:
-        self.task, self.action_space = envs.Jump(position, height, colour), spaces.Discrete(2)
-        self.observation_space = spaces.Box(0, 1, self.task.draw((0, 0)).shape)
-
-    def reset(
-        self, *, seed: int | None = None, options: Any = None
-    ) -> tuple[Array, dict[str, Any]]:
-        super().reset(seed=seed)
-        self.state = 0, 0, False
-        return self.task.draw(self.state), {}
-
-    def step(self, action: int) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        self.state, reward, ended = self.task.move(self.state, action)
-        return self.task.draw(self.state), float(reward), ended, False, {}
-
-
-gym.register("Jumping-v0", "gengrad.simulators:Jumping")
+    def step(self, action: int) -> tuple[Array, float, bool, bool, Json]:
+        """Look the step up."""
+        cell = self.state, action, 0
+        self.state = int(self.table.successor[cell])
+        self.age += 1
+        reward = float(self.table.reward[cell] * self.table.worth(self.age))
+        timed_out = bool(self.age >= self.table.limit)
+        return self.see(), reward, bool(self.table.terminal[cell]), timed_out, {}

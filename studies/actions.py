@@ -13,6 +13,7 @@ from numpy.random import Generator
 
 from .. import envs, law, simulators
 from ..law.readers import read_tables
+from ..similarity import checked_similarity, coupling, g_score
 from ..simulators import limits, making, trials
 from ..support import About, Array, InputError, Json
 from ..support.learners import Config, TabularConfig
@@ -22,7 +23,7 @@ from .study import EpisodeLimit, Episodes, Seeds, Trained, cut_notes
 from .training import Sizes, copies_of, q_config, q_learner, q_needs, q_training
 
 if TYPE_CHECKING:
-    from ..agents import DQN, Tabular
+    from ..agents import Learner
 
 Copies = Annotated[
     Sequence[int], About("how many times larger each action set is", low=1, high=500, distinct=True)
@@ -80,11 +81,9 @@ class ActionGap(Trained):
         """Return the oracle's K."""
         return batch.action_set.similarity
 
-    def test(
-        self, condition: Condition | None, agent: "DQN | Tabular", rng: Generator
-    ) -> envs.Episodes:
+    def test(self, condition: Condition | None, agent: "Learner", rng: Generator) -> envs.Episodes:
         """Play each agent's greedy policy."""
-        batch = self.batch(condition, (len(agent.weights), self.episodes), rng, test=True)
+        batch = self.batch(condition, (len(agent.similarity), self.episodes), rng, test=True)
         return envs.play(agent.act, batch)
 
     def checks(self) -> int:
@@ -125,11 +124,11 @@ class ActionGap(Trained):
             job.record(step, played.returns.mean(1))
             if limit := self.cut_at():
                 cut += played.cut_at(limit).sum(1)
-        outputs = agent.saved() | {"cut": cut}
+        outputs = agent.weights() | {"cut": cut}
         if variant == "oracle":
             outputs["similarity"] = np.tile(k, (len(job.rows), 1, 1))
         if variant == "learned":
-            outputs["estimate"] = np.array(agent.similarity.tolist(), np.float32)
+            outputs["estimate"] = agent.similarity
         if variant == "dqn":
             outputs |= _what_moves_together(agent, k)
         return outputs
@@ -177,16 +176,14 @@ class ActionGap(Trained):
         return notes + cut_notes(np.sum(data["cut"]), played, self.cut_at() or 0)
 
 
-def _what_moves_together(agent: "DQN | Tabular", k: Array) -> Outputs:
+def _what_moves_together(agent: "Learner", k: Array) -> Outputs:
     """Return a dense network's coupling of actions on its latest states, and its g-score."""
-    from ..agents import DQN, coupling, g_score
+    from ..agents import DQN
 
     if not isinstance(agent, DQN) or agent.config.conv:
         return {}
-    replay = agent.replay
-    latest = np.arange(replay.count - min(len(replay), 100), replay.count)
-    seen = agent.tensor(replay.before[:, latest % replay.slots, 0]).cpu().numpy()
-    layers = zip(*(layer.cpu().numpy() for layer in agent.online.layers))
+    seen = agent.inputs(agent.replay.latest(100).before).cpu().numpy()
+    layers = zip(*agent.online.as_arrays().values())
     couplings = np.array(list(map(coupling, layers, seen)), np.float32)
     return {"coupling": couplings, "g_score": np.array([g_score(m, k) for m in couplings])}
 
@@ -231,8 +228,6 @@ class SmallGap(ActionGap):
         """The user's own K, read and checked."""
         if self.similarity is None:
             return None
-        from ..agents import check_similarity
-
         if len(self.conditions()) > 1 or self.shuffle:
             raise InputError("your own K fits one action set: give one condition, unshuffled")
         if isinstance(self.similarity, str | Path):
@@ -242,8 +237,8 @@ class SmallGap(ActionGap):
                 k = np.array(self.similarity, float)
             except (TypeError, ValueError):
                 raise InputError("similarity must be a matrix, or a file that holds one") from None
-        check_similarity(k, 1, self.largest.actions)
-        return k
+        checked_similarity(k, 1, self.largest.actions)
+        return np.asarray(k)
 
     def oracle_k(self, condition: Condition, batch: envs.Enlarged) -> Array:
         """Return the user's K, or else the true one."""
@@ -315,13 +310,13 @@ class Duplicate(SmallGap):
         return simulators.DiscreteActions(env)
 
     @functools.cached_property
-    def table(self) -> envs.MDP:
+    def table(self) -> envs.Table:
         """The task as a table, for a tabular agent."""
         with self.real_task() as env:
             table = simulators.finite(env)
         if table.hurry and self.limit < table.limit:
             raise InputError("a MiniGrid task's reward depends on its own limit, which it keeps")
-        return table._replace(limit=min(table.limit, self.limit))
+        return replace(table, limit=min(table.limit, self.limit))
 
     @functools.cached_property
     def has_batched_form(self) -> bool:
@@ -341,7 +336,7 @@ class Duplicate(SmallGap):
     def task(self, shape: tuple[int, int], rng: Generator, test: bool) -> envs.Batch:
         """Return copies of the task, in the fastest form that it has."""
         if self.agent == "tabular":
-            return envs.MDPs(self.table, shape, rng, test)
+            return envs.Tables(self.table, np.zeros(shape[0], int), shape[1], rng, test)
         if self.has_batched_form:
             return self.batched(shape, rng)
         agents, copies = shape

@@ -17,7 +17,7 @@ from .study import Seeds
 from .training import Sizes, copies_of, q_needs
 
 if TYPE_CHECKING:
-    from ..agents import DQN, Tabular
+    from ..agents import Learner
 
 PAPER_RATES = {
     "Breakout": 1e-5,
@@ -112,7 +112,9 @@ class Atari(ActionGap):
         """Return what the network and the frames take."""
         sizes = Sizes((84, 84, STACKED), 18 * max(self.copies), observation_bytes=8 * STACKED)
         learner = q_needs(self.config, sizes, agents=1)
-        frames = 1.05 * 84 * 84 * self.span() * copies_of(self.config)
+        frames = (
+            2.1 * 84 * 84 * self.span() * copies_of(self.config)
+        )  # twice, while they are restored
         return Needs(learner.memory + frames, learner.disk)
 
     def checks(self) -> int:
@@ -127,7 +129,7 @@ class Atari(ActionGap):
         test: bool = False,
     ) -> envs.Enlarged:
         """Return one agent's games: whole ones for a test, and life by life for training."""
-        from ..agents import Frames
+        from ..simulators.frames import Frames
 
         condition = condition or {"set": "duplicate", "copies": 1}
         is_full = condition["set"] == "full"
@@ -147,9 +149,7 @@ class Atari(ActionGap):
             return simulators.emulator_similarity(self.game())
         return batch.action_set.similarity
 
-    def test(
-        self, condition: Condition | None, agent: "DQN | Tabular", rng: Generator
-    ) -> envs.Episodes:
+    def test(self, condition: Condition | None, agent: "Learner", rng: Generator) -> envs.Episodes:
         """Play whole games, with a little exploration, which keeps an agent from getting stuck."""
         from ..agents import DQN
 

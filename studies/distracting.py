@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 from .. import envs, law, simulators
 from ..plots import Chart, Record, Series, Views
+from ..simulators.videos import Videos
 from ..support import About, InputError, Json, changed
 from ..support.learners import Control, network_size
 from ..sweep import Cell, Data, Job, Needs, Outputs, split
@@ -26,9 +27,8 @@ from .study import (
 from .training import check_warmup, repeated, with_pauses
 
 if TYPE_CHECKING:
-    from ..pse.control import Actor
+    from ..pse import Actor
 
-Videos = Sequence[Path | int]
 METHODS = "imitation", "imitation+pse", "drq", "drq+pse", "sac"
 SAC_STEPS = 20_000
 STACKED = 3  # frames in one observation
@@ -148,30 +148,31 @@ class Distracting(Trained):
             "imitation": 20_000,
             "drq": 1.05 * min(config.replay, self.total_steps()) + 25_000,
         }[self.protocol]
-        return Needs(networks + frames * 84 * 84 * 3, 20 * weights)
+        return Needs(networks + 2 * frames * 84 * 84 * 3, 20 * weights)
 
-    def batch(self, videos: Videos, copies: int, rng: Generator, span: int = 0) -> envs.Batch:
-        """Return one agent's scenes, whose frames are kept for `span` steps."""
-        from ..agents import Frames
+    def batch(
+        self, scenes: Sequence[simulators.Scene], rng: Generator, span: int = 0
+    ) -> envs.Batch:
+        """Return one agent's batch of scenes, whose frames are kept for `span` steps."""
+        from ..simulators.frames import Frames
 
-        scenes = simulators.Gyms([[simulators.Scene(self.env, videos) for _ in range(copies)]], rng)
-        return Frames(scenes, STACKED, span, self.device) if videos else scenes
+        gyms = simulators.Gyms([scenes], rng)
+        return Frames(gyms, STACKED, span, self.device) if scenes[0].videos else gyms
 
     def test(self, actor: "Actor", videos: Videos, episodes: int, rng: Generator) -> float:
         """Return an actor's mean return in front of these videos."""
-        batch = self.batch(videos, envs.copies_for(episodes, most=5), rng)
+        copies = envs.copies_for(episodes, most=5)
+        batch = self.batch([simulators.Scene(self.env, videos) for _ in range(copies)], rng)
         act = functools.partial(actor.act, frames=batch.frames)
         return float(envs.play_many(lambda _: act, batch, episodes).returns.mean())
 
     def work(self, job: Job) -> Outputs:
         """Train, and test in front of the training videos and of the others."""
-        from .. import pse
-
         actors, found = self.imitate(job) if self.protocol == "imitation" else self.reinforce(job)
         for name, videos in zip(("seen", "unseen"), self.videos()):
             scores = [self.test(actor, videos, self.episodes, job.rng(3)) for actor in actors]
             found[name] = np.array(scores)
-        weights = [pse.saved(actor) for actor in actors]
+        weights = [actor.weights() for actor in actors]
         return found | {name: np.concatenate([w[name] for w in weights]) for name in weights[0]}
 
     def reinforce(self, job: Job) -> tuple[Sequence["Actor"], Outputs]:
@@ -181,7 +182,9 @@ class Distracting(Trained):
         seen, unseen = self.videos()
         total = self.total_steps()
         rng = np.random.default_rng(job.seeds[0])  # the same first half with and without PSEs
-        batch = self.batch(seen, 1, rng.spawn(1)[0], min(self.config.replay, total))
+        batch = self.batch(
+            [simulators.Scene(self.env, seen)], rng.spawn(1)[0], min(self.config.replay, total)
+        )
         agent = pse.SAC(batch, self.config, total, rng)
         has_pses = self.methods[job.rows[0]].endswith("+pse")
         episodes = pse.Episodes(self.env, seen, min(total // 1000 + 1, 50) if has_pses else 0)
@@ -189,8 +192,9 @@ class Distracting(Trained):
 
         def step() -> None:
             while agent.steps >= total // 2 and not episodes.is_full():
-                episodes.record(agent, self.batch(seen, 1, rng), rng, noise=0)
-            agent.step(batch, episodes if episodes.count else None)
+                scene = simulators.Scene(self.env, seen)
+                episodes.record(agent, self.batch([scene], rng), scene, rng, noise=0)
+            agent.step(batch, episodes if episodes.actions else None)
 
         for count in with_pauses(job, repeated(step, agent.steps, total), total, pauses=10):
             job.record(count, [self.test(agent, unseen, min(self.episodes, 5), job.rng(2))])
@@ -204,25 +208,25 @@ class Distracting(Trained):
         total = self.total_steps()
         expert_steps = min(SAC_STEPS, 5 * total)
         rng = job.rng(0)
-        batch = self.batch((), 1, job.rng(1))
+        scene = simulators.Scene(self.env)
+        batch = self.batch([scene], job.rng(1))
         usual = Control(warmup=min(Control.warmup, expert_steps // 2), device=self.device)
         expert = pse.SAC(batch, usual, expert_steps, rng)
         recordings = min(total // 100 + 1, 6000 // pse.Episodes.length(self.env))
         episodes = pse.Episodes(self.env, seen, recordings)
-        shape = 84, 84, 3 * STACKED
-        mimics = [pse.Mimic(shape, batch.actions, self.config, job.rng(4)) for _ in job.rows]
-        job.keep(expert, batch, episodes, mimics)
+        have_pses = [self.methods[row].endswith("+pse") for row in job.rows]
+        mimics = [pse.Mimic(batch.actions, self.config, each, job.rng(4)) for each in have_pses]
+        job.keep(expert, batch, episodes, *mimics)
 
         steps = repeated(lambda: expert.step(batch), expert.steps, expert_steps)
         list(with_pauses(job, steps, expert_steps, pauses=0, share=(0, 0.3)))
         while not episodes.is_full():
-            episodes.record(expert, batch, rng, noise=0.5)
+            episodes.record(expert, batch, scene, rng, noise=0.5)
 
         def copy_expert() -> None:
-            x, y, actions, d = episodes.draw(rng, self.config.anchors)
-            for row, mimic in zip(job.rows, mimics):
-                has_pses = self.methods[row].endswith("+pse")
-                mimic.learn(x, y, actions, d if has_pses else None, total)
+            lesson = episodes.draw(rng, self.config.anchors)
+            for mimic in mimics:
+                mimic.learn(lesson, total)
 
         steps = repeated(copy_expert, mimics[0].steps, total)
         for count in with_pauses(job, steps, total, pauses=4, share=(0.3, 0.95)):

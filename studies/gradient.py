@@ -1,11 +1,10 @@
 """What every gradient study does: train on each value of a stimulus, test on all, fit the law."""
 
-import copy
 import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, cast
+from typing import Annotated, ClassVar, Literal, NamedTuple, cast
 
 import numpy as np
 from numpy.random import Generator
@@ -149,8 +148,8 @@ class Gradient(Trained):
         """Return a random policy's returns on each agent's stimulus, if the study needs them."""
         return {}
 
-    def finite(self, row: int) -> list[envs.MDP]:
-        """Return the task as MDPs that together hold every start, or none if it is not finite."""
+    def finite(self, row: int) -> list[envs.Table]:
+        """Return the task as tables that together hold every start, or none if it is not finite."""
         return []
 
     # Settings
@@ -249,22 +248,27 @@ class Gradient(Trained):
         agent = q_learner(self.config, batch, job)
         rng = job.rng(2)
         best_scores = np.full(len(job.rows), -np.inf)
-        best_weights: Any = copy.deepcopy(agent.weights)
+        best_weights: Outputs = {}
         best_outfits = self.outfits(batch, job.rows)
         for step in q_training(job, agent, batch, self.checks, rng, best_scores, best_weights):
             outfits = self.outfits(batch, job.rows)
             subjects = Subjects(lambda _: agent.act, outfits)
             own = self.score(subjects, job.rows[:, None], rng, brief=True)["returns"][:, 0]
             job.record(step, own)
-            if step == 0:  # an untrained network predates the scaling of its inputs
+            if (
+                step < self.config.warmup + self.config.learn_every
+            ):  # an untrained network predates the scaling of its inputs
                 continue
-            for i in np.flatnonzero(own >= best_scores):
-                best_scores[i] = own[i]
-                best_weights[i] = agent.weights[i]
-                best_outfits[i] = outfits[i]
-        agent.weights[:] = best_weights
+            is_best = own >= best_scores
+            best_scores[is_best] = own[is_best]
+            best_outfits = [
+                new if best else old for best, new, old in zip(is_best, outfits, best_outfits)
+            ]
+            for name, weights in agent.weights().items():
+                best_weights.setdefault(name, weights)[is_best] = weights[is_best]
+        agent.load_weights(best_weights)
         batch.close()
-        return Subjects(lambda _: agent.act, best_outfits), agent.saved()
+        return Subjects(lambda _: agent.act, best_outfits), agent.weights()
 
     def outfits(self, batch: envs.Batch, rows: Array) -> list[Outfit]:
         """Return what each Q-learner is being trained behind, as it is now."""

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import numpy as np
 
-from .. import envs, law, metrics
+from .. import envs, law, metrics, simulators
 from ..plots import Chart, Record, Views, floats, mean_curve
 from ..support import About, InputError, Json
 from ..support.learners import Config
@@ -70,14 +70,14 @@ class HuePSE(Trained):
         from .. import pse
 
         hues = [*self.trained, *self.values]
-        room = envs.room(self.size, tuple((envs.colour(hue),) for hue in hues))
+        room = simulators.room(self.size, tuple((envs.colour(hue),) for hue in hues))
         agents = len(job.rows)
         auxiliary = None
         if self.rows()[job.rows[0]] == "dqn+pse":
             P, R = room.parts(1)[0].matrices()
             pi = metrics.optimal_policy(P, R, gamma=0.9)
             d = metrics.psm(P, pi, P, pi, gamma=0.9)[:-1, :-1]  # without the terminal state
-            auxiliary = pse.auxiliary(room.view[:2], d, agents, alpha=0.003, temperature=0.5)
+            auxiliary = pse.auxiliary(room.views[:2], d, agents, alpha=0.003, temperature=0.5)
         by_copy = np.tile(np.arange(self.config.copies) % 2, (agents, 1))
         batch = envs.Tables(room, by_copy, self.config.copies, job.rng())
         agent = q_learner(self.config, batch, job, auxiliary=auxiliary)
@@ -86,7 +86,7 @@ class HuePSE(Trained):
         for step in q_training(job, agent, batch, pauses=10):
             job.record(step, room.returns(room.ask(agent.act, own), own).mean(1))
         returns = room.returns(room.ask(agent.act, every))
-        return {"returns": returns[:, 2:]} | agent.saved()
+        return {"returns": returns[:, 2:]} | agent.weights()
 
     def summarise(self, data: Data) -> Json:
         """Compare the two learners, seed by seed."""

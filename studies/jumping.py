@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from .. import envs
+from .. import simulators
 from ..plots import Grid, Record, Views, known_mean
 from ..support import About, Array, InputError, Json, changed
 from ..support.learners import Recipe, network_size
@@ -145,9 +145,9 @@ class Jumping(Trained):
         colours = ["red", "green"] if self.colours else ["white"]
         seen = np.array([[(x, height) in tasks for x in POSITIONS] for height in HEIGHTS])
 
-        def record(step: int, solves: Callable[[envs.Jump], bool]) -> None:
+        def record(step: int, solves: Callable[[simulators.Jump], bool]) -> None:
             every = itertools.product(colours, HEIGHTS, POSITIONS)
-            answers = [solves(envs.Jump(x, height, colour)) for colour, height, x in every]
+            answers = [solves(simulators.Jump(x, height, colour)) for colour, height, x in every]
             solved = np.reshape(answers, (len(colours), *seen.shape))
             job.record(step, [100 * solved[0][~seen].mean()], np.array([[*solved, seen]]))
 
@@ -156,13 +156,13 @@ class Jumping(Trained):
             record(0, lambda task: solved[task.position])
             return {"maps": np.array(job.picture)}
         recipe = self.recipes[method]
-        jumps = [envs.Jump(x, height, colour) for colour in colours for x, height in tasks]
+        jumps = [simulators.Jump(x, height, colour) for colour in colours for x, height in tasks]
         jumper = pse.Jumper(jumps, recipe, job.rngs()[0])
         job.keep(jumper)
         steps = repeated(jumper.learn, jumper.steps, recipe.steps)
         for step in with_pauses(job, steps, recipe.steps, pauses=max(5, recipe.steps // 800)):
             record(step, jumper.solves)
-        return {"maps": np.array(job.picture)} | pse.saved(jumper)
+        return {"maps": np.array(job.picture)} | jumper.weights()
 
     def summarise(self, data: Data) -> Json:
         """Count the unseen tasks that each method solves."""

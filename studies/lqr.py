@@ -98,8 +98,7 @@ class LQR(Trained):
         steps = repeated(learner.learn, learner.steps, recipe.steps)
         for step in with_pauses(job, steps, recipe.steps, pauses=10):
             job.record(step, [learner.error()])
-        weights = enumerate(learner.weights)
-        return {f"weights.{i}": weight.detach().cpu().numpy()[None] for i, weight in weights}
+        return learner.weights()
 
     def summarise(self, data: Data) -> Json:
         """Give each controller's last error."""

@@ -134,7 +134,7 @@ class Gym(UsersTask):
             message = f"{self.env} fails with these values of {self.vary}: {cause}"
             raise InputError(message) from error
 
-    def finite(self, row: int) -> list[envs.MDP]:
+    def finite(self, row: int) -> list[envs.Table]:
         """Return the task's table, if it has one."""
         with contextlib.closing(self.task(row)) as env:
             return [simulators.finite(env)]

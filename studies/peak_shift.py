@@ -7,7 +7,7 @@ from typing import Annotated
 
 import numpy as np
 
-from .. import envs, law
+from .. import envs, law, simulators
 from ..plots import Chart, Panel, Record, Series, Views, figure, known_mean, label, table
 from ..support import About, Json
 from ..support.learners import Config
@@ -68,7 +68,7 @@ class PeakShift(Trained):
         """Return the room with goals of these hues. The first pays, and any second one costs."""
         colours = tuple(tuple(map(envs.round_colour, hues)) for hues in stimuli)
         pays = (1.0, -1.0)[: len(stimuli[0])]
-        return envs.room(self.size, colours, self.obs == "pixels", pays)
+        return simulators.room(self.size, colours, self.obs == "pixels", pays)
 
     def work(self, job: Job) -> Outputs:
         """Train, and then show one goal at a time, in every hue."""
@@ -87,14 +87,14 @@ class PeakShift(Trained):
 
         probe = self.room([[hue] for hue in (REWARDED + OFFSETS).tolist()])
         agent = agent.seeing(envs.Tables(probe, rows, 1, job.rng()))
-        facing_the_goal = np.unique(probe.view[:, probe.terminal[:, FORWARD]], axis=1)
+        facing_the_goal = np.unique(probe.views[:, probe.terminal[:, FORWARD, 0]], axis=1)
         value = []
         for frames in facing_the_goal:
             q = agent.values(np.tile(frames, (len(rows), 1)))
             value.append(q[..., FORWARD].mean(1))
         every = np.tile(np.arange(len(OFFSETS)), (len(rows), 1))
         approach = replace(probe, hurry=0).returns(probe.ask(agent.act, every))
-        return {"value": np.transpose(value), "approach": approach} | agent.saved()
+        return {"value": np.transpose(value), "approach": approach} | agent.weights()
 
     def summarise(self, data: Data) -> Json:
         """Find where each agent's value peaks."""

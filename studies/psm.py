@@ -37,13 +37,13 @@ class PSM(Study):
     seeds: Seeds = 1
 
     @functools.cached_property
-    def pairs(self) -> list[list[envs.MDP]]:
+    def pairs(self) -> list[list[envs.Table]]:
         """The two tasks of each row."""
         return [
             [simulators.finite(simulators.make(name)) for name in self.tasks],
             [envs.cake(3), envs.cake(1)],
             [envs.spinach(".... S... .... xx.G"), envs.spinach(".xxx .... S... .... ###G")],
-            [envs.Jump(30, 10).finite(), envs.Jump(20, 15).finite()],
+            [simulators.Jump(30, 10).finite(), simulators.Jump(20, 15).finite()],
         ]
 
     def rows(self) -> list[str]:

@@ -4,10 +4,12 @@ import functools
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
+import numpy as np
 from numpy.random import Generator
 
-from .. import envs
+from .. import envs, simulators
 from ..simulators import Env, TableEnv
+from ..simulators.rooms import TILE, VIEW
 from ..support import About, Array, InputError
 from ..support.learners import Config, TabularConfig
 from ..sweep import Data, Outputs
@@ -44,7 +46,7 @@ def room_dqn(size: int, obs: str, steps: int | None) -> Config:
 
 def room_sizes(obs: str) -> Sizes:
     """Return the sizes of a room's batch, without enumerating the room."""
-    side = 7 * envs.TILE if obs == "pixels" else 7
+    side = VIEW * TILE if obs == "pixels" else VIEW
     return Sizes(inputs=(side, side, 3), actions=3, observation_bytes=8)
 
 
@@ -66,15 +68,15 @@ class Room(Gradient):
     def table(self) -> envs.Table:
         """Return the room under every stimulus."""
         colours = tuple((self.paint(value),) for value in self.numbers())
-        return envs.room(self.size, colours, pixels=self.obs == "pixels")
+        return simulators.room(self.size, colours, pixels=self.obs == "pixels")
 
     @functools.cached_property
     def shown(self) -> Array:
         """Each frame, as the Gymnasium environment shows it."""
         table = self.table()
         if self.obs == "pixels":
-            return table.frames
-        return table.inputs.reshape(len(table.frames), -1)
+            return np.asarray(table.frames)
+        return table.inputs.reshape(table.observations, -1)
 
     def check(self) -> None:
         """Refuse two stimuli that look the same, and sampling, which is not exact."""
@@ -128,9 +130,9 @@ class Room(Gradient):
             policy = table.ask(act, rows)
         return {"returns": table.returns(policy, rows)}
 
-    def finite(self, row: int) -> list[envs.MDP]:
-        """Return one MDP for each place of the goal."""
-        table = envs.room(self.size, ((self.paint(self.numbers()[row]),),))
+    def finite(self, row: int) -> list[envs.Table]:
+        """Return one table for each place of the goal."""
+        table = simulators.room(self.size, ((self.paint(self.numbers()[row]),),))
         return table.parts((self.size - 2) ** 2)
 
     def learned(self, own: Outputs, data: Data) -> tuple[Array, str]:

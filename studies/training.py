@@ -8,9 +8,10 @@ from .. import envs
 from ..support import Array, Given, InputError, changed
 from ..support.learners import Config, TabularConfig, network_size
 from ..sweep import Job, Needs
+from ..sweep.job import Kept
 
 if TYPE_CHECKING:
-    from ..agents import DQN, Auxiliary, Tabular
+    from ..agents import Auxiliary, Learner
 
 SomeConfig = TypeVar("SomeConfig", bound=TabularConfig)
 
@@ -79,7 +80,7 @@ def q_learner(
     job: Job,
     similarity: Array | None = None,
     auxiliary: "Auxiliary | None" = None,
-) -> "DQN | Tabular":
+) -> "Learner":
     """Return a job's agents, untrained."""
     from ..agents import DQN, Tabular
 
@@ -106,7 +107,7 @@ def with_pauses(
 
 
 def q_training(
-    job: Job, agent: "DQN | Tabular", batch: envs.Batch, pauses: int, *also: object
+    job: Job, agent: "Learner", batch: envs.Batch, pauses: int, *also: Kept
 ) -> Iterator[int]:
     """Train Q-learners, with pauses. `also` is whatever else the caller changes as it goes."""
     from ..agents import train

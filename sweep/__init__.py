@@ -1,6 +1,7 @@
 """Run a study's jobs, and keep the run folder, which is a run's only channel to the outside.
 
     job            some of a study's agents, their checkpoint, and the line on which they report
+    checkpoints    a job's state as plain arrays
     folder, files  a run on disk; docs/reference.md describes it
     runner         do the jobs that a folder lacks, then summarise
     workers        the processes in which all of a study's code runs

@@ -16,6 +16,7 @@ import numpy as np
 from ..support import InputError, Json
 
 FORMAT = 2
+LAST_MEMBERS = "steps.npy", "outline.json"
 
 
 def plain(content: Mapping[str, object]) -> Json:
@@ -89,9 +90,9 @@ def read_json(path: Path) -> Json | None:
 
 
 def is_whole(path: Path) -> bool:
-    """Say whether a job's outputs or checkpoint can be read. Both end with their steps."""
+    """Say whether a job's outputs or checkpoint can be read. Each has a known last member."""
     try:
         with zipfile.ZipFile(path) as archive:
-            return archive.testzip() is None and archive.namelist()[-1:] == ["steps.npy"]
+            return archive.testzip() is None and archive.namelist()[-1] in LAST_MEMBERS
     except Exception:  # zipfile has a different error for each kind of damage
         return False

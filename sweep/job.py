@@ -1,20 +1,17 @@
 """A study's jobs: their cells, generators, checkpoints and progress."""
 
-import io
 import itertools
-import json
 import math
-import sys
 import time
-import zipfile
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from ..support import Array, Json
+from . import checkpoints
 from .files import plain
 
 Cell = tuple[int, int]  # (row, seed)
@@ -45,25 +42,36 @@ def split(rows: Sequence[int], seeds: int, most: int) -> list[list[Cell]]:
     return [cells[start:end] for start, end in itertools.pairwise(edges)]
 
 
-def _carry(x: Any, path: str, visit: Callable[[str, Any], Any]) -> Any:
-    """Visit all the state under x: what its KEPT names, and the items of lists.
+class Stateful(Protocol):
+    """Whatever has a state, in the way of torch's modules and optimisers."""
 
-    `visit` changes arrays and generators in place, and returns a new number or text.
-    """
-    if hasattr(x, "KEPT"):
-        for name in x.KEPT:
-            old = getattr(x, name)
-            if (new := _carry(old, f"{path}.{name}", visit)) is not old:
-                setattr(x, name, new)
-    elif isinstance(x, list | tuple):
-        for i, item in enumerate(x):
-            _carry(item, f"{path}.{i}", visit)
-    elif getattr(x, "nbytes", 0) > 2**25:  # in pieces, so that it is never in memory twice
-        flat = x.reshape(-1)
-        _carry([flat[i : i + 2**22] for i in range(0, len(flat), 2**22)], path, visit)
-    elif x is not None:
-        return visit(path, x)
-    return x
+    def state_dict(self) -> Mapping[str, object]:
+        """Return the state."""
+
+    def load_state_dict(self, state: Json, /) -> object:
+        """Take it back."""
+
+
+Kept = Stateful | Generator | Array | dict[str, Array]
+
+
+def _state_of(thing: Kept) -> object:
+    if isinstance(thing, Generator):
+        return thing.bit_generator.state
+    if isinstance(thing, np.ndarray | dict):
+        return thing
+    return thing.state_dict()
+
+
+def _restore(thing: Kept, state: Json) -> None:
+    if isinstance(thing, Generator):
+        thing.bit_generator.state = state
+    elif isinstance(thing, np.ndarray):
+        thing[...] = state
+    elif isinstance(thing, dict):
+        thing.update(state)
+    else:
+        thing.load_state_dict(state)
 
 
 class Job:
@@ -84,7 +92,7 @@ class Job:
         self.checkpoint = checkpoint
         self.period = period
         self.due = math.inf  # the time of the next checkpoint
-        self.kept = list[Any]()
+        self.kept: Sequence[Kept] = ()
         self.steps: list[int] = []
         self.curve: list[Array] = []
         self.picture: Array | None = None
@@ -121,45 +129,30 @@ class Job:
             self.posted = time.monotonic()
             self.post(self.progress(done))
 
-    def keep(self, *things: Any) -> None:
+    def keep(self, *things: Kept) -> None:
         """Name all that the work changes, and set it to the checkpoint if there is one."""
-        self.kept, start = list(things), time.monotonic()
-
-        def load(path: str, x: Any) -> Any:
-            if isinstance(x, Generator):
-                x.bit_generator.state = json.loads(saved[path].item())
-            elif isinstance(x, np.ndarray):
-                x[...] = saved[path]
-            elif hasattr(x, "detach"):
-                x.detach().copy_(sys.modules["torch"].from_numpy(saved[path]))
-            else:
-                return saved[path].item()
-            return x
-
+        start = time.monotonic()
+        self.kept = things
         if self.checkpoint:
-            with np.load(io.BytesIO(self.checkpoint)) as saved:
-                _carry(self.kept, "kept", load)
-                self.steps, self.curve = saved["steps"].tolist(), list(saved["curve"])
-                self.picture = saved.get("picture")
+            saved = checkpoints.unpack(self.checkpoint)
             self.checkpoint = b""
-        self.due = time.monotonic() + max(self.period, 10 * (time.monotonic() - start))
+            for thing, state in zip(things, saved["kept"], strict=True):
+                _restore(thing, state)
+            self.steps = saved["steps"]
+            self.curve = saved["curve"]
+            self.picture = saved["picture"]
+        loading = time.monotonic() - start  # which should stay a small share of the time
+        self.due = time.monotonic() + max(self.period, 10 * loading)
 
     def rest(self, done: float) -> None:
         """Tick at a point from which the work can go on, given only what it keeps."""
         self.tick(done)
-        if time.monotonic() < self.due:
-            return
-        file = io.BytesIO()
-
-        def save(path: str, x: Any) -> Any:
-            value: Any = json.dumps(x.bit_generator.state) if isinstance(x, Generator) else x
-            with archive.open(f"{path}.npy", "w") as member:
-                np.save(member, value.detach().cpu() if hasattr(x, "detach") else value, False)
-            return x
-
-        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            _carry(self.kept, "kept", save)
-            _carry(self.picture, "picture", save)
-            save("curve", self.curve)
-            save("steps", self.steps)
-        raise Paused(file.getvalue())
+        if time.monotonic() >= self.due:
+            kept = [_state_of(thing) for thing in self.kept]
+            state = {
+                "kept": kept,
+                "steps": self.steps,
+                "curve": self.curve,
+                "picture": self.picture,
+            }
+            raise Paused(checkpoints.pack(state))

@@ -67,7 +67,7 @@ class Program(NamedTuple):
         }
 
 
-class _Packer(cloudpickle.Pickler):
+class _Packer(cloudpickle.Pickler):  # type: ignore[misc]  # cloudpickle has no types
     def reducer_override(self, x: object) -> object:
         if isinstance(x, types.CodeType):  # cloudpickle drops the file that tracebacks name
             return marshal.loads, (marshal.dumps(x),)

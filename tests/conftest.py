@@ -1,3 +1,4 @@
+import csv
 import os
 import subprocess
 import sys
@@ -34,6 +35,14 @@ def cli(*words, **options):
     return subprocess.run(
         [*GENGRAD, *map(str, words)], capture_output=True, text=True, timeout=300, **options
     )
+
+
+def saved(result, column, **where):
+    """Save a result as CSV, and return one column's numbers in the rows that match."""
+    result.save("saved.csv")
+    with open("saved.csv", encoding="utf-8") as file:
+        rows = [row for row in csv.DictReader(file) if where.items() <= row.items()]
+    return [float(row[column]) for row in rows]
 
 
 def in_process(study):

@@ -4,11 +4,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from conftest import cli
+from conftest import cli, saved
 from gymnasium.utils.env_checker import check_env
 
 import gengrad
 from gengrad import agents, envs, law, simulators
+from gengrad.similarity import Discovery
 
 
 class Echo(gym.Env):
@@ -76,7 +77,7 @@ def test_pendulums_follow_gymnasium_step_for_step():
 def test_a_toy_text_batch_scores_as_the_real_environment_does():
     policy = np.array([0, 3, 3, 3, 0, 0, 0, 0, 3, 1, 0, 0, 0, 2, 1, 0])
     real = gym.make("FrozenLake-v1")
-    batch = envs.MDPs(simulators.finite(real), (1, 5000), np.random.default_rng(0))
+    batch = envs.Tables(simulators.finite(real), [0], 5000, np.random.default_rng(0))
     wanted = simulators.episodes(real, lambda s: int(policy[s]), range(1000)).mean()
     assert envs.play(policy.take, batch).returns.mean() == pytest.approx(wanted, abs=0.04)
 
@@ -117,17 +118,17 @@ def test_k_is_discovered_from_random_play_in_any_order(task, copies):
     inner = {
         "pendulum": lambda: envs.Pendulums((2, 1), rng),
         "cartpole": lambda: envs.CartPoles(np.full(2, 0.5), 1, rng),
-        "lake": lambda: envs.MDPs(
-            simulators.finite(gym.make("FrozenLake-v1", is_slippery=False)), (2, 1), rng
+        "lake": lambda: envs.Tables(
+            simulators.finite(gym.make("FrozenLake-v1", is_slippery=False)), [0, 0], 1, rng
         ),
     }[task]()
     actions = envs.duplicate(inner.actions, copies).shuffled(rng)
     batch = envs.Enlarged(inner, actions, rng)
-    history = agents.Replay(batch.observation, agents.Config(steps=3000))
+    history = Discovery(batch, agents.Config(steps=3000))
     for _ in range(3000):
-        history.add(batch.step(rng.integers(batch.actions, size=(2, 1))))
+        history.remember(batch.step(rng.integers(batch.actions, size=(2, 1))))
     del batch.action_set
-    assert abs(agents.discover(history, batch) - actions.similarity).mean() < 0.03
+    assert abs(history.estimate() - actions.similarity).mean() < 0.03
 
 
 def test_the_oracle_and_the_learned_k_lead_on_a_finite_task():
@@ -152,3 +153,25 @@ def test_a_users_k_reaches_the_oracle_alone():
     )
     with pytest.raises(ValueError, match="K must be 6 x 6"):
         run(np.eye(3))
+
+
+def tiny_gap(study, **settings):
+    learner = {"hidden": [8], "warmup": 20, "rate": 0.1}
+    return gengrad.run(study, seeds=1, steps=100, episodes=1, learner=learner, **settings)
+
+
+def test_semi_duplicates_are_alike_by_their_strength():
+    result = tiny_gap("semi-duplicate", values=[0.25])
+    (condition,) = result.conditions
+    assert saved(result, "return", curve="oracle") == condition.curves["oracle"][0]
+    assert condition.similarity[0].tolist() == [1] + [0.25] * 4 + [0] * 10
+    assert condition.curves["oracle"] != condition.curves["dqn"]
+
+
+def test_shuffling_moves_k_with_the_actions():
+    k = tiny_gap("duplicate", copies=[3], shuffle=True).conditions[0].similarity
+    order = np.argsort(k.argmax(1), kind="stable")  # which puts each action beside its copies
+    assert order.tolist() != list(range(9))
+    assert k[np.ix_(order, order)].tolist() == envs.duplicate(3, 3).similarity.tolist()
+    actions = envs.duplicate(3, 3).shuffled(np.random.default_rng(0))
+    assert (actions.similarity == (actions.base[:, None] == actions.base)).all()

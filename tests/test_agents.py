@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import itertools
 
 import numpy as np
@@ -6,8 +7,10 @@ import pytest
 import torch
 from torch import nn
 
-from gengrad import agents, envs
-from gengrad.agents import DQN, Config, Replay, Tabular, train
+from gengrad import agents, envs, simulators
+from gengrad.agents import DQN, Config, Tabular, TabularConfig, train
+from gengrad.fast.replay import Replay, Sample
+from gengrad.similarity import checked_similarity
 
 
 class Shapes(envs.Batch):
@@ -24,7 +27,7 @@ class Flatten(nn.Module):
 def plain_network(agent, index):
     """One agent's network, rebuilt from torch.nn's layers."""
     modules, conv = [], agent.config.conv
-    for i, layer in enumerate(w[index].clone() for w in agent.online.layers):
+    for i, layer in enumerate(w[index].clone() for w in agent.online.layers()):
         if i < len(conv):
             channels, size, stride = conv[i]
             weight = layer[:-1].view(size, size, -1, channels).permute(3, 2, 0, 1)
@@ -52,9 +55,10 @@ def test_updates_match_a_plain_one_agent_dqn(double, conv, oracle):
         before, after = rng.standard_normal((2, 2, 16, *shape), np.float32)
         reward = 3 * rng.standard_normal((2, 16), np.float32)
         discount = np.float32(0.9) * (rng.random((2, 16)) < 0.8)
-        sample = before, rng.integers(3, size=(2, 16)), reward, discount, after
-        ours.update(sample, 0.02)
-        s, a, r, gamma, s2 = (torch.from_numpy(x[1]) for x in sample)
+        action = rng.integers(3, size=(2, 16))
+        sample = Sample(before, action, torch.tensor(reward), torch.tensor(discount), after)
+        ours.update(sample, 0.02, rng)
+        s, a, r, gamma, s2 = (torch.as_tensor(x[1]) for x in sample)
         s, s2 = (x.permute(0, 3, 1, 2) if conv else x for x in (s, s2))
         with torch.no_grad():
             y = r + gamma * target(s2)[range(16), (net if double else target)(s2).argmax(1)]
@@ -82,39 +86,48 @@ def test_k_scales_the_error_inside_the_huber_function():
     assert (3 * agents.huber_gradient(error)).tolist() == [pytest.approx([-1, -1, -0.5])]
 
 
+def test_the_loss_has_the_slope_that_is_written_down():
+    q, k = torch.rand(2, 4, 6, 3, generator=torch.Generator().manual_seed(0))
+    y = torch.linspace(-5, 5, 24).view(4, 6)
+    (slope,) = torch.autograd.grad(agents.oracle_loss(q.requires_grad_(), y, k), q)
+    torch.testing.assert_close(slope, agents.huber_gradient(agents.oracle_error(q, y, k)))
+
+
 def test_the_tabular_oracle_rule_by_hand():
-    batch = envs.Tables(envs.room(4, ((envs.colour(0),),)), [0], 1, np.random.default_rng(0))
+    batch = envs.Tables(simulators.room(4, ((envs.colour(0),),)), [0], 1, np.random.default_rng(0))
     agent = Tabular(
-        batch, Config(steps=1, gamma=0.5), np.array([[1, 0.5, 0], [0.25, 1, 0.1], [0, 0, 1]])
+        batch, TabularConfig(steps=1, gamma=0.5), np.array([[1, 0.5, 0], [0.25, 1, 0.1], [0, 0, 1]])
     )
-    agent.weights[0, :2] = [[1, 2, 3], [0, 8, 4]]
+    agent.q[0, :2] = [[1, 2, 3], [0, 8, 4]]
     agent.remember(envs.Step(*(np.array([[x]]) for x in (0, 1, 1.0, 1, False, True))))  # a time-out
     agent.learn(0.5, None)  # y = 1 + 0.5 * 8 = 5
-    assert agent.weights[0, 0].tolist() == pytest.approx([1.5, 3.5, 3.1])
+    assert agent.q[0, 0].tolist() == pytest.approx([1.5, 3.5, 3.1])
     agent.remember(envs.Step(*(np.array([[x]]) for x in (0, 2, 1.0, 1, True, True))))  # an ending
     agent.learn(1, None)
-    assert agent.weights[0, 0].tolist() == pytest.approx([1.5, 3.5, 1])
+    assert agent.q[0, 0].tolist() == pytest.approx([1.5, 3.5, 1])
 
 
 @pytest.mark.parametrize("k", [np.eye(2), np.eye(3) * 2, -np.eye(3), np.full((3, 3), np.nan)])
 def test_a_bad_k_is_refused(k):
     with pytest.raises(ValueError, match="K must"):
-        agents.check_similarity(k, 1, 3)
+        checked_similarity(k, 1, 3)
 
 
 def test_tabular_learning_reaches_value_iteration_through_time_outs():
-    rng, states = np.random.default_rng(0), np.arange(12)
+    rng = np.random.default_rng(0)
     successor = rng.integers(12, size=(12, 3))
     reward = rng.random((12, 3))
     terminal = rng.random((12, 3)) < 0.2
-    table = envs.Table(successor, reward, terminal, states, states[None], states, limit=3)
+    table = dataclasses.replace(
+        envs.Table.certain(successor, reward, terminal, np.ones(12)), limit=3
+    )
     q = np.zeros((12, 3))
     for _ in range(200):
         q = reward + 0.8 * ~terminal * q.max(1)[successor]
     batch = envs.Tables(table, [0, 0], 1, rng)
-    agent = Tabular(batch, Config(steps=6000, gamma=0.8, rate=1, epsilon=1))
+    agent = Tabular(batch, TabularConfig(steps=6000, gamma=0.8, rate=1, epsilon=1))
     list(train(agent, batch, rng))
-    np.testing.assert_allclose(agent.weights, [q, q], atol=1e-4)
+    np.testing.assert_allclose(agent.q, [q, q], atol=1e-4)
 
 
 def test_no_agents_data_reaches_anothers_weights():
@@ -127,7 +140,7 @@ def test_no_agents_data_reaches_anothers_weights():
             rng.spawn(3),
         )
         list(train(agent, batch, rng))
-        return agent.weights
+        return agent.online.dense
 
     first, second = trained([0.5, 0.5, 0.5]), trained([0.5, 2.0, 0.5])
     assert [torch.equal(a, b) for a, b in zip(first, second)] == [True, False, True]
@@ -138,15 +151,9 @@ def test_replay_sums_rewards_within_an_episode_and_bootstraps_only_time_outs():
     replay = Replay(np.zeros((1, 1)), Config(steps=99, replay=6, gamma=0.5, lookahead=2))
     endings = {2: (True, True), 5: (False, True)}
     for t in range(7):  # the last overwrites the first
-        replay.add(
-            envs.Step(
-                *(
-                    np.array([[x]])
-                    for x in (t, 0, t + 1.0, t + 0.5, *endings.get(t, (False, False)))
-                )
-            )
-        )
-    before, _, reward, discount, after = (column[0].tolist() for column in replay.columns())
+        step = t, 0, t + 1.0, t + 0.5, *endings.get(t, (False, False))
+        replay.add(*(np.array([[x]]) for x in step))
+    before, _, reward, discount, after = (column[0].tolist() for column in replay.everything())
     assert before == [6, 1, 2, 3, 4, 5]
     assert reward == [7, 3.5, 3, 6.5, 8, 6]
     assert discount == [0.5, 0, 0, 0.25, 0.25, 0.5]

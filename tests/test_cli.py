@@ -167,7 +167,7 @@ def test_save_never_replaces_the_commands_own_input():
 
 def test_a_bug_shows_its_traceback_and_is_not_bad_usage():
     np.save("m.npy", np.eye(3))
-    code = "import gengrad; gengrad.law.fit_law = lambda *_, **__: int('x'); gengrad.main()"
+    code = "import gengrad; gengrad.law.readers.fit_law = lambda *_, **__: int('x'); gengrad.main()"
     words = [sys.executable, "-c", code, "fit", "m.npy"]
     done = subprocess.run(words, capture_output=True, text=True)
     assert done.returncode == 1 and "Traceback" in done.stderr and "a bug" in done.stderr

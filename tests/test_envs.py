@@ -7,12 +7,12 @@ from minigrid.core.grid import Grid
 from minigrid.core.world_object import Goal
 from minigrid.envs import EmptyEnv
 
-from gengrad import envs
+from gengrad import envs, simulators
 from gengrad.simulators import TableEnv
 
 
 def real_room(size, state):
-    *goals, agent, facing = state
+    goals, agent, facing = state
     env = EmptyEnv(size=size)
     env.reset(seed=0)
     env.grid.set(size - 2, size - 2, None)
@@ -28,14 +28,17 @@ def real_room(size, state):
 )
 def test_a_room_replays_real_minigrid(monkeypatch, size, paints, pixels):
     decoy = ((0, 0, 255),) * len(paints)
-    table = envs.room(size, (decoy, tuple(paints)), pixels, (1.0,) * len(paints))
+    table = simulators.room(size, (decoy, tuple(paints)), pixels, (1.0,) * len(paints))
     monkeypatch.setattr(Grid, "tile_cache", {})
     for name, paint in zip(["purple", "blue"], paints):
         monkeypatch.setitem(COLORS, name, np.array(paint))
     ours, rng, endings = TableEnv(table, 1, table.frames), np.random.default_rng(0), set()
     for episode in range(8):
         seen, _ = ours.reset(seed=episode)
-        real, over = real_room(size, envs.room_states(size, len(paints))[ours.state]), False
+        real, over = (
+            real_room(size, simulators.rooms.room_states(size, len(paints))[ours.state]),
+            False,
+        )
         while not over:
             frame = real.get_frame(tile_size=8, agent_pov=True)
             np.testing.assert_allclose(
@@ -52,9 +55,9 @@ def test_a_room_replays_real_minigrid(monkeypatch, size, paints, pixels):
 
 
 def test_exact_returns_are_the_mean_of_real_episodes_from_every_start():
-    table = envs.room(5, ((envs.colour(0),),))
+    table = simulators.room(5, ((envs.colour(0),),))
     policy = np.random.default_rng(1).choice(3, len(table.frames), p=[0.3, 0.1, 0.6])
-    index, total = {state: s for s, state in enumerate(envs.room_states(5))}, 0
+    index, total = {state: s for s, state in enumerate(simulators.rooms.room_states(5))}, 0
     for state in index:
         real, outcome = real_room(5, state), [0, False, False]
         while not any(outcome[1:]):
@@ -66,13 +69,13 @@ def test_exact_returns_are_the_mean_of_real_episodes_from_every_start():
 
 
 def test_a_colour_changes_the_goal_tile_and_nothing_else():
-    table = envs.room(6, ((envs.colour(120, 100),), (envs.colour(120, 40),)))
+    table = simulators.room(6, ((envs.colour(120, 100),), (envs.colour(120, 40),)))
     changed = (table.frames[table.view[0]] != table.frames[table.view[1]]).any(-1).sum((1, 2))
     assert set(changed) == {0, 1}
 
 
 def test_a_table_is_a_valid_gymnasium_environment():
-    table = envs.room(5, ((envs.colour(0),),), pixels=True)
+    table = simulators.room(5, ((envs.colour(0),),), pixels=True)
     check_env(TableEnv(table, 0, table.frames), skip_render_check=True)
 
 

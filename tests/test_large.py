@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from conftest import saved
 from test_sweep import wait_for
 
 import gengrad
-from gengrad import agents, envs, pse, simulators, studies, sweep
+from gengrad import envs, pse, simulators, studies, sweep
+from gengrad.simulators.frames import Frames
 
 atari = pytest.mark.skipif(not find_spec("ale_py"), reason="needs the atari extra")
 control = pytest.mark.skipif(not find_spec("dm_control"), reason="needs the control extra")
@@ -51,7 +53,7 @@ def test_frames_are_kept_once_and_stack_as_gymnasium_stacks_them():
 
     rng = np.random.default_rng(0)
     games = simulators.Gyms([[simulators.atari("Breakout")]], rng)
-    batch = agents.Frames(simulators.Lives(games), 4, 400, "cpu")
+    batch = Frames(simulators.Lives(games), 4, 400, "cpu")
     real = FrameStackObservation(simulators.atari("Breakout"), 4)
     seed, kept, lost = int(games.seeds[0]), [], 0
     real.reset(seed=seed)
@@ -126,26 +128,26 @@ def test_the_sac_losses_match_torchs_distributions():
         observation, actions, shape = np.zeros((1, 1, 3), np.float32), 2, (1, 1)
 
     agent = pse.SAC(Task(), pse.Control(hidden=[8]), 10, np.random.default_rng(0))
-    for w in agent.targets[2].weights:
+    for w in agent.targets.twins[0].parameters():
         w.data += 0.1
     draw = torch.Generator().manual_seed(0)
     s, a, r, s2 = (torch.randn(6, *shape, generator=draw) for shape in ([3], [2], [], [3]))
     noise = torch.tensor(np.random.default_rng(1).standard_normal((6, 2)))
 
     def policy(x):
-        mean, raw = agent.head(agent.body(x).relu()).double().chunk(2, 1)
+        mean, raw = agent.head(agent.body(x)).double().chunk(2, 1)
         normal = torch.distributions.Normal(mean, (-10 + 12 * (raw.tanh() + 1) / 2).exp())
         u = mean + normal.scale * noise
         return u.tanh().float(), (normal.log_prob(u) - (1 - u.tanh() ** 2).log()).sum(1)
 
     def twins(networks, x, action):
-        return [network(torch.cat([x, action], 1))[:, 0] for network in networks[2:]]
+        return [network(torch.cat([x, action], 1))[:, 0] for network in networks.twins]
 
     then, log_pi = policy(s2)
     y = r + 0.9 * (torch.min(*twins(agent.targets, s2, then)) - 0.1 * log_pi)
     wanted = sum(((q - y) ** 2).mean() for q in twins(agent.critics, s, a))
     agent.rng = np.random.default_rng(1)
-    found = agent.critic_loss(s, a, r, torch.full([6], 0.9), s2)[0]
+    found = agent.critic_loss(s, a, r, torch.full([6], 0.9), s2)
     assert found.item() == pytest.approx(wanted.item(), rel=1e-3)
     now, log_pi = policy(s)
     wanted = 0.1 * log_pi - torch.min(*twins(agent.critics, s, now)) + 0.1 * (2 - log_pi)
@@ -169,6 +171,7 @@ def test_the_distracting_study_is_labelled_and_tests_other_backgrounds():
     result = gengrad.run("distracting", seeds=1, steps=4, episodes=1)
     assert "not the paper's DrQ" in str(result)
     assert result.seen["imitation"] != result.unseen["imitation"] != result.unseen["imitation+pse"]
+    assert saved(result, "return", test="unseen", method="imitation") == result.unseen["imitation"]
 
 
 SMALL = {"hidden": [8], "warmup": 20}
@@ -220,14 +223,19 @@ def test_a_job_resumed_from_checkpoints_gives_the_same_numbers(case):
     np.testing.assert_equal(resumed, work(case)[0])
 
 
+def weights(outputs):
+    return np.concatenate([np.ravel(x) for name, x in outputs.items() if "weights" in name])
+
+
 @pytest.mark.parametrize("case", ["gym", "learned K", "lqr", "hue-pse", "atari"])
 @pytest.mark.parametrize("device", ["cpu:0", "cuda", "mps"])
 def test_a_device_gives_the_cpus_weights(case, device):
     """cpu:0 takes a GPU's path, with the replay in tensors, where there is no GPU."""
     if not {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available()}.get(device, True):
         pytest.skip(f"needs {device}")
-    there, here = (work(case, device=name, steps=30)[0] for name in (device, "cpu"))
-    assert np.mean(abs(there["weights.0"] - here["weights.0"]) < 1e-3) > 0.99
+    there, here = (weights(work(case, device=name, steps=30)[0]) for name in (device, "cpu"))
+    learned = here - weights(work(case, steps=24)[0])  # in the last 6 steps
+    assert np.linalg.norm(there - here) < 0.1 * np.linalg.norm(learned)
 
 
 def test_a_run_that_cannot_fit_is_refused_with_the_figure(monkeypatch):

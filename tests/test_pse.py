@@ -5,11 +5,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from conftest import cli
+from conftest import cli, saved
 from gymnasium.utils.env_checker import check_env
 
 import gengrad
-from gengrad import agents, envs, pse, studies
+from gengrad import agents, envs, metrics, pse, simulators, studies, sweep
+from gengrad.fast.replay import Sample
 
 
 def play(jump_at, **task):
@@ -67,17 +68,21 @@ def test_the_auxiliary_loss_reaches_dqn_as_autograd_would_send_it():
     from test_agents import Shapes, plain_network
 
     rng = np.random.default_rng(0)
-    ours = agents.DQN(Shapes(1, (5,), 3), agents.Config(steps=1, hidden=(8, 7)), [rng])
-    net, (s, extra) = plain_network(ours, 0), rng.standard_normal((2, 1, 6, 5), np.float32)
-    zero, d = np.zeros((1, 6), np.float32), torch.tensor(rng.random((1, 3, 3)), dtype=torch.float32)
+    s, extra = rng.standard_normal((2, 1, 6, 5), np.float32)
+    d = rng.random((1, 3, 3))
 
     def loss(z):
         return pse.contrastive_loss(z[:, :3], z[:, 3:], d, 0.5).sum()
 
-    ours.update((s, zero.astype(int), zero, zero, s), 0.01, (extra, loss))
+    config = agents.Config(steps=1, hidden=(8, 7))
+    ours = agents.DQN(Shapes(1, (5,), 3), config, [rng], None, lambda embed, _: loss(embed(extra)))
+    net = plain_network(ours, 0)
+    zero = torch.zeros(1, 6)
+    ours.update(Sample(s, np.zeros((1, 6), int), zero, zero, s), 0.01, rng)
     q = net(torch.tensor(s))[0, :, 0]
     (torch.nn.functional.huber_loss(q, 0 * q) / 3 + loss(net[:-1](torch.tensor(extra)))).backward()
-    torch.testing.assert_close(ours.gradient.layers[0][0, :-1], net[0].weight.grad.T)
+    first_layer = ours.online.dense.grad[0, : 5 * 8].view(5, 8)
+    torch.testing.assert_close(first_layer, net[0].weight.grad.T)
 
 
 def test_bisimulation_transfer_solves_the_trained_positions_alone():
@@ -90,6 +95,7 @@ def test_pses_carry_the_jump_to_most_unseen_tasks():
     result = gengrad.run("jumping", methods=methods, seeds=1, seed=77, steps=1000, out="run")
     assert result.solved["randconv+pse"][0] > 60
     assert result.solved["bisimulation"] == [pytest.approx(100 * 48 / 268)]
+    assert saved(result, "solved", method="randconv+pse") == result.solved["randconv+pse"]
     assert result.training.sum() == 18 and "o is trained" in cli("report", "run").stdout
 
 
@@ -99,11 +105,15 @@ def test_every_jumping_recipe_trains_the_layers_that_it_should(method, preset):
     learner = {"channels": [4, 4, 4], "width": 16, "batch": 8}
     given = {"methods": [method], "preset": preset, "learner": learner, "steps": 2}
     recipe = studies.configure(studies.STUDIES["jumping"], given).recipes[method]
-    tasks = [envs.Jump(20, 10, "red"), envs.Jump(30, 10, "red"), envs.Jump(20, 10, "green")]
+    tasks = [
+        simulators.Jump(20, 10, "red"),
+        simulators.Jump(30, 10, "red"),
+        simulators.Jump(20, 10, "green"),
+    ]
     jumper = pse.Jumper(tasks, recipe, np.random.default_rng(0))
-    before = [w.clone() for w in jumper.optimiser.weights]
+    before = [w.clone() for w in jumper.parameters()]
     jumper.learn()
-    moved = [not torch.equal(a, b) for a, b in zip(before, jumper.optimiser.weights)]
+    moved = [not torch.equal(a, b) for a, b in zip(before, jumper.parameters())]
     contrastive = recipe.metric and recipe.embedding != "l2"
     assert all(moved[:10]) and moved[-1] == bool(contrastive)
 
@@ -119,9 +129,74 @@ def test_psm_aggregation_alone_ignores_the_distractors():
     (condition,) = result.conditions
     assert condition.error["psm"][0] < 0.003 and condition.error["plain"][0] > 20
     assert "distractors" in str(result)
+    assert saved(result, "error", method="plain") == condition.error["plain"]
 
 
 def test_two_hues_are_learned_with_and_without_pses():
     result = gengrad.run("hue-pse", values=[0, 30, 200], size=5, seeds=1, steps=1000)
     assert min(result.own["dqn"] + result.own["dqn+pse"]) > 0.85
-    assert result.returns["dqn"] != result.returns["dqn+pse"] and "dqn+pse" in str(result)
+    assert "dqn+pse" in str(result)
+    assert saved(result, "return", method="dqn+pse") == result.returns["dqn+pse"][0]
+
+
+def test_pses_bring_the_two_views_of_a_state_together():
+    """Both learners draw the same random numbers, so only the loss's weight parts them."""
+    room = simulators.room(5, ((envs.colour(0),), (envs.colour(180),)))
+    P, R = room.matrices()
+    pi = metrics.optimal_policy(P, R, gamma=0.9)
+    d = metrics.psm(P, pi, P, pi, gamma=0.9)[:-1, :-1]
+
+    def contrast(alpha):
+        rng = np.random.default_rng(0)
+        batch = envs.Tables(room, [[0, 1]], 2, rng)
+        loss = pse.auxiliary(room.views, d, 1, alpha, temperature=0.5)
+        agent = agents.DQN(batch, agents.Config(steps=200, warmup=20), [rng], auxiliary=loss)
+        list(agents.train(agent, batch, rng))
+        return pse.contrastive_loss(
+            *agent.embed(room.views.reshape(1, -1)).chunk(2, 1), d, 0.5, 0.1
+        )
+
+    assert contrast(1.0) < contrast(0.0) - 0.3
+
+
+def test_the_study_hands_the_loss_to_one_learner_alone(monkeypatch):
+    def diverging(*_, **__):
+        return lambda embed, rng: float("nan") * embed(np.zeros((1, 1), int)).sum()
+
+    monkeypatch.setattr(pse, "auxiliary", diverging)
+    study = studies.STUDIES["hue-pse"](values=[0], size=5, seeds=1, steps=100)
+    with_pses, without = (sweep.Job(cells, 0, lambda _: None, b"") for cells in study.jobs())
+    study.work(without)
+    with pytest.raises(FloatingPointError):
+        study.work(with_pses)
+
+
+def regulator(method, **settings):
+    config = pse.Regulation(**settings)
+    learner = pse.Regulator(100, method, config, np.random.default_rng(77))
+    for _ in range(config.steps):
+        learner.learn()
+    return learner
+
+
+def test_the_papers_penalty_comes_near_the_optimum():
+    assert regulator("psm-paper", weight=1e6).error() < 0.1
+
+
+def test_a_heavy_l1_penalty_silences_the_policy():
+    doing_nothing = 20 / 0.36 - 27.39905
+    assert regulator("l1", weight=10, steps=300).error() == pytest.approx(doing_nothing, abs=0.05)
+
+
+def test_ipo_solves_its_training_tasks_and_no_others():
+    learner = regulator("ipo", rate=5e-3, steps=300)
+    costs = pse.lqr_cost(learner.A, learner.feedback(learner.W_train), 10)
+    assert costs.tolist() == pytest.approx([27.39905] * 2, abs=0.5)
+    assert learner.error() > 20
+
+
+def test_colours_teach_both_to_jump_and_to_run():
+    result = gengrad.run("jumping", methods=["pse"], colours=True, seeds=1, steps=300)
+    assert (result.maps["pse"] * result.training).sum() >= 17  # of 18 red ones, to jump
+    assert result.solved_green["pse"][0] > 30  # where a jump fails
+    assert saved(result, "solved", obstacle="green") == result.solved_green["pse"]

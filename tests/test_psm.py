@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import ot
 import pytest
+from conftest import saved
 from scipy import sparse
 
 import gengrad
@@ -96,7 +97,7 @@ def test_the_cake_by_hand():
 
 
 def test_the_jumping_task_has_its_closed_form():
-    tasks = envs.Jump(25, 10), envs.Jump(45, 20)
+    tasks = simulators.Jump(25, 10), simulators.Jump(45, 20)
     u, v = 11 - np.arange(56)[:, None], 31 - np.arange(56)
     wanted = (u != v) * ((u >= 0) * 0.99**u + (v >= 0) * 0.99**v)
     found = gengrad.trajectory_psm(*(task.demonstration()[1] for task in tasks))
@@ -128,7 +129,7 @@ def test_the_psm_study_finds_the_known_matches():
     assert jumping.psm[10, 0] == 0 < jumping.start.psm and jumping.start.psm_disagreement == 0
     assert own.psm.shape == (8 * 4 + 1, 15 * 4 + 1) and "in 4." in result.verdict
     assert "o is nearest" in str(result)
-    result.save("psm.csv")
+    assert saved(result, "bisimulation", tasks=cake.label, y="0") == pytest.approx([3.8, 2.9, 1.9])
 
 
 @pytest.mark.parametrize(
@@ -174,7 +175,7 @@ def test_a_forbidden_action_leaves_the_choice_among_the_others_as_it_was(states,
 
 @pytest.mark.parametrize("penalty", [-np.inf, -1e9])
 def test_the_best_policy_keeps_clear_of_a_trap_and_still_sees_small_gains(penalty):
-    task = envs.MDP.certain([[1, 0, 0], [1, 1, 1]], [[9, 0.5, 0.5001], [0] * 3], np.zeros((2, 3)))
+    task = envs.Table.certain([[1, 0, 0], [1, 1, 1]], [[9, 0.5, 0.5001], [0] * 3], np.zeros((2, 3)))
     p, r = task.matrices()
     r[1] = penalty
     assert gengrad.optimal_policy(p, r)[0].tolist() == [0, 0, 1]
@@ -218,7 +219,7 @@ def test_a_table_that_the_real_task_departs_from_is_refused():
 
 def test_a_minigrid_table_pays_in_a_test_as_the_real_task_does():
     real = simulators.make("MiniGrid-Empty-5x5-v0")
-    batch = envs.MDPs(simulators.finite(real), (1, 1), np.random.default_rng(0), test=True)
+    batch = envs.Tables(simulators.finite(real), [0], 1, np.random.default_rng(0), test=True)
     real.reset()
     for action in 2, 2, 1, 2, 2:
         assert batch.step(np.array([[action]])).reward.item() == pytest.approx(real.step(action)[1])

@@ -6,7 +6,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from conftest import ROOT, cli
+from conftest import ROOT, cli, saved
 
 import gengrad
 from gengrad import simulators, studies, support
@@ -52,9 +52,11 @@ def test_pole_length_learns():
 
 
 def test_peak_shift_moves_away_from_the_punished_hue():
-    control, near = gengrad.run("peak-shift", values=[40], seeds=3, size=5, steps=2500).conditions
+    result = gengrad.run("peak-shift", values=[40], seeds=3, size=5, steps=2500)
+    control, near = result.conditions
     assert near.shift > control.shift + 10 and near.approach.shape == (3, 72)
     assert near.approach[:, 36].mean() > 0.9 > 0.5 > near.approach[:, 36 - 8].mean()
+    assert saved(result, "approach", separation="40", seed="2") == near.approach[2].tolist()
 
 
 def test_a_varied_cartpole_has_consistent_physics_after_resets():

@@ -13,7 +13,7 @@ import pytest
 from conftest import GENGRAD, QUICK, ROOT, cli
 
 import gengrad
-from gengrad import sweep
+from gengrad import simulators, sweep
 
 LONGER = [
     "run",
@@ -129,7 +129,7 @@ def test_the_folder_holds_weights_that_give_the_reported_scores(hue):
 
     plan = sweep.Folder(hue.folder).plan
     assert plan["format"] == 2 and plan["versions"]["numpy"] == np.__version__
-    table = envs.room(6, tuple((envs.colour(value),) for value in hue.stimuli))
+    table = simulators.room(6, tuple((envs.colour(value),) for value in hue.stimuli))
     x, (row, seed) = table.inputs.reshape(-1, 147), plan["jobs"][0][2]
     with np.load(Path(hue.folder, "jobs/0000.npz")) as saved:
         for i in range(3):

@@ -1,0 +1,121 @@
+"""Estimate K from nothing but the transitions that an agent has seen."""
+
+import numpy as np
+
+from ..envs import Batch, Step
+from ..support import Array, Json
+from ..support.learners import TabularConfig
+
+MOST_STEPS = 20_000
+
+
+class Discovery:
+    """Keeps each agent's first transitions, and estimates K whenever they have grown by half."""
+
+    def __init__(self, batch: Batch, config: TabularConfig) -> None:
+        self.actions = batch.actions
+        self.is_finite = batch.observations > 0
+        self.steps: list[Step] = []
+        first = max(config.warmup, 200)
+        self.due = {int(first * 1.5**i) for i in range(12)}
+
+    def remember(self, step: Step) -> None:
+        """Take in a transition."""
+        if len(self.steps) < MOST_STEPS:
+            self.steps.append(step)
+
+    def is_due(self, t: int) -> bool:
+        """Say whether K is estimated at step t."""
+        return t in self.due and t <= MOST_STEPS
+
+    def estimate(self) -> Array:
+        """Return K[agent, action, action]. An action that was never tried is like itself alone."""
+        before, action, reward, after, *_ = (np.hstack(part) for part in zip(*self.steps))
+        identity = np.eye(self.actions, dtype=np.float32)
+        k = np.tile(identity, (len(action), 1, 1))
+        for i in range(len(k)):
+            if self.is_finite:
+                found = similarity_of_outcomes(before[i], action[i], reward[i], after[i])
+            else:
+                effect = np.column_stack([after[i] - before[i], reward[i]])
+                found = similarity_of_effects(before[i], action[i], effect)
+            tried = np.unique(action[i])
+            k[i][np.ix_(tried, tried)] = found
+        return np.maximum(k, identity)
+
+    def state_dict(self) -> Json:
+        """Return the transitions."""
+        return {"steps": [np.array(part) for part in zip(*self.steps)]}
+
+    def load_state_dict(self, state: Json) -> None:
+        """Take them back."""
+        self.steps = [Step(*parts) for parts in zip(*state["steps"])]
+
+
+def _numbered(values: Array) -> Array:
+    """Number the distinct values from 0."""
+    return np.unique(values, return_inverse=True)[1]
+
+
+def similarity_of_effects(state: Array, action: Array, effect: Array) -> Array:
+    """Return K among the actions tried, by how alike their mean effects are.
+
+    The effect (the change of state, and the reward) is fitted as a smooth function of the state
+    plus an offset for each action. Each part of the effect counts by how much of it the action
+    explains. K falls from 1 to 0 as two offsets come about a fifth of the typical distance apart.
+    """
+    action = _numbered(action)
+    actions = action.max() + 1
+    x = (state - state.mean(0)) / (state.std(0) + 1e-9)
+    i, j = np.triu_indices(min(x.shape[1], 12))
+    design = np.hstack([np.eye(actions)[action], x, x[:, i] * x[:, j]])
+    coefficients, noise = _robust_regression(design, effect)
+    offset = coefficients[:actions]
+    explained = (offset.var(0) / (offset.var(0) + noise)) ** 8
+    importance = explained / (explained.sum() + 1e-300)
+    place = offset / (offset.std(0) + 1e-12) * np.sqrt(importance)
+    squared_distance = ((place[:, None] - place) ** 2).sum(-1)  # 2 on average
+    if explained.max() <= 0.1:  # the actions do not yet show at all
+        return np.zeros((actions, actions))
+    return np.asarray(np.exp(-((squared_distance / 0.1) ** 2)))
+
+
+def _robust_regression(design: Array, target: Array) -> tuple[Array, Array]:
+    """Return the coefficients and the noise's variance. Crashes and speed limits are outliers."""
+    weight = np.ones(len(design))
+    ridge = 1e-6 * np.eye(design.shape[1])
+    for _ in range(3):
+        weighted = design.T * weight
+        coefficients = np.linalg.solve(weighted @ design + ridge, weighted @ target)
+        squared_miss = (target - design @ coefficients) ** 2
+        noise = np.median(squared_miss, axis=0) / 0.455 + 1e-12  # the median of a squared normal
+        weight = 1 / (1 + (squared_miss / noise).mean(1) / 4)
+    return coefficients, noise
+
+
+def similarity_of_outcomes(state: Array, action: Array, reward: Array, after: Array) -> Array:
+    """Return K among the actions tried in a finite task, by how alike their outcomes are.
+
+    That is the cosine between two actions' frequencies of outcomes, over the states that both were
+    tried in. K is 0 at a cosine of 0.8, and 1 at 0.95.
+    """
+    action = _numbered(action)
+    state = _numbered(state)
+    reward = _numbered(reward)
+    key = (state * (after.max() + 1) + after) * (reward.max() + 1) + reward
+    _, first, outcome = np.unique(key, return_index=True, return_inverse=True)
+    state_of_outcome = state[first]
+    tries = _tally(action, state)
+    frequency = _tally(action, outcome) / tries[:, state_of_outcome].clip(1)
+    was_tried = 1.0 * (tries > 0)
+    # squared_length[a, b] is that of a's frequencies, over the states in which b was tried too.
+    squared_length = frequency**2 @ was_tried[:, state_of_outcome].T
+    cosine = frequency @ frequency.T / np.sqrt(squared_length * squared_length.T + 1e-12)
+    has_enough_states = was_tried @ was_tried.T >= 5
+    return np.asarray(((cosine - 0.8) / 0.15).clip(0, 1) * has_enough_states)
+
+
+def _tally(row: Array, column: Array) -> Array:
+    counts = np.zeros((row.max() + 1, column.max() + 1))
+    np.add.at(counts, (row, column), 1)
+    return counts
