@@ -119,7 +119,7 @@ def test_the_ui_watches_the_run_that_it_starts_though_its_file_is_random():
     order = console.prepare(command.parse(["run", "study.py"]))
 
     async def script(pilot, screen):
-        assert pilot.app.started[order.folder.path.resolve()].wait(60) == 0
+        assert pilot.app.launcher.started[order.folder.path.resolve()].wait(60) == 0
 
     drive(script, order)
     assert sweep.find_runs() == [order.folder.path] and order.folder.state() == "finished"
