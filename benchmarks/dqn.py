@@ -16,8 +16,10 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.random import Generator
 
 from gengrad import envs, simulators, studies
+from gengrad.support import Json
 
 Timing = tuple[float, float]  # agent steps a second, and the mean score reached
 SMALL = {"hidden": [64, 64], "batch": 64, "steps": 10_000, "warmup": 200, "target_every": 100}
@@ -39,27 +41,33 @@ ATARI = {
 }
 
 
-def timed(work: Callable[[], Any]) -> float:
+def timed(work: Callable[[], object]) -> float:
+    """Return the seconds that some work takes."""
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
 
 
-def ours(make: Callable[[int, Any], envs.Batch], settings: Any, tabular: bool = False) -> Timing:
+def ours(
+    make: Callable[[int, Generator], envs.Batch], settings: Json, tabular: bool = False
+) -> Timing:
+    """Train gengrad's learner on the batch that make(copies, rng) gives."""
     import torch
 
     from gengrad.agents import DQN, Config, Tabular, train
 
     torch.set_flush_denormal(True)  # as in a study's workers
-    rng, config = np.random.default_rng(0), Config(**settings, explore_for=settings["steps"] / 10)
+    rng = np.random.default_rng(0)
+    config = Config(**settings, explore_for=settings["steps"] / 10)
     batch = make(1, rng)
     agent = Tabular(batch, config) if tabular else DQN(batch, config, rng.spawn(batch.shape[0]))
     seconds = timed(lambda: list(train(agent, batch, rng)))
-    score = np.nan if config.conv else envs.play(agent.act, make(10, rng))[0].mean()
+    score = np.nan if config.conv else envs.play(agent.act, make(10, rng)).returns.mean()
     return batch.shape[0] * config.steps / seconds, score
 
 
 def cartpoles(agents: int, replay: int = 10_000) -> Timing:
+    """Small networks, as in the pole-length study."""
     settings = SMALL | {"replay": replay}
     return ours(lambda copies, rng: envs.CartPoles(np.full(agents, 0.5), copies, rng), settings)
 
@@ -71,44 +79,55 @@ def pendulums(copies: int) -> Timing:
 
 
 def lakes(agents: int) -> Timing:
-    task, settings = simulators.finite(gym.make("FrozenLake-v1")), {"steps": 20_000, "rate": 0.1}
-    return ours(lambda copies, rng: envs.MDPs(task, (agents, copies), rng), settings, tabular=True)
+    """Tabular agents on FrozenLake."""
+    task = simulators.finite(gym.make("FrozenLake-v1"))
+    settings = {"steps": 20_000, "rate": 0.1}
+    return ours(lambda n, rng: envs.Tables(task, [0] * agents, n, rng), settings, tabular=True)
 
 
-def breakout(settings: Any) -> Timing:
-    study = studies.STUDIES["atari"]
-    s = studies.configure(study, {"steps": settings["steps"]})
+def breakout(settings: Json) -> Timing:
+    """One agent with the Nature network."""
+    study = studies.STUDIES["atari"](steps=settings["steps"], learner={"warmup": 0})
     return ours(
-        lambda n, rng: study.batch(s, None, (1, n), rng),
-        settings | {"conv": s["learner"]["conv"], "replay": 100_000},
+        lambda n, rng: study.batch(None, (1, n), rng),
+        settings | {"conv": study.config.conv, "replay": 100_000},
     )
 
 
-def sb3(env: Any, settings: Any, policy: str = "MlpPolicy", **options: Any) -> Timing:
+def sb3(env: object, settings: Json, policy: str = "MlpPolicy", **options: object) -> Timing:
+    """Train Stable-Baselines3's DQN at the same settings."""
     import torch
     from stable_baselines3 import DQN
     from stable_baselines3.common.evaluation import evaluate_policy
 
     torch.set_flush_denormal(True)
     model = DQN(
-        policy, env, settings.get("rate", 1e-3), 100_000, settings["warmup"], settings["batch"],
-        settings.get("target_share", 1.0), train_freq=settings.get("learn_every", 1), seed=0,
-        target_update_interval=settings["target_every"], exploration_fraction=0.2,
-        policy_kwargs={"net_arch": settings["hidden"] if policy == "MlpPolicy" else []}, **options,
-    )  # fmt: skip
+        policy,
+        env,
+        learning_rate=settings.get("rate", 1e-3),
+        buffer_size=100_000,
+        learning_starts=settings["warmup"],
+        batch_size=settings["batch"],
+        tau=settings.get("target_share", 1.0),
+        train_freq=settings.get("learn_every", 1),
+        target_update_interval=settings["target_every"],
+        exploration_fraction=0.2,
+        policy_kwargs={"net_arch": settings["hidden"] if policy == "MlpPolicy" else []},
+        seed=0,
+        **options,
+    )
     seconds = timed(lambda: model.learn(settings["steps"]))
     score = evaluate_policy(model, model.get_env())[0] if policy == "MlpPolicy" else np.nan
     return settings["steps"] / seconds, score
 
 
 def sb3_pendulum(copies: int) -> Timing:
-    return sb3(
-        simulators.DuplicateActions(simulators.DiscreteActions(gym.make("Pendulum-v1")), copies),
-        PAPER,
-    )
+    """One agent, with copies of three torques."""
+    env = simulators.DiscreteActions(gym.make("Pendulum-v1"))
+    return sb3(simulators.DuplicateActions(env, copies), PAPER)
 
 
-def sb3_breakout(settings: Any) -> Timing:
+def sb3_breakout(settings: Json) -> Timing:
     """With its option that halves the replay's memory."""
     from stable_baselines3.common.env_util import make_atari_env
     from stable_baselines3.common.vec_env import VecFrameStack
@@ -131,7 +150,8 @@ def rejax(agents: int, replay: int = 10_000) -> Timing:
         target_update_freq=100, polyak=0.0, ddqn=False, exploration_fraction=0.2,
         skip_initial_evaluation=True,
     )  # fmt: skip
-    evaluate, keys = algorithm.eval_callback, jax.random.split(jax.random.PRNGKey(0), agents)
+    evaluate = algorithm.eval_callback
+    keys = jax.random.split(jax.random.PRNGKey(0), agents)
     train = (
         jax.jit(jax.vmap(algorithm.replace(eval_callback=lambda *_: 0).train)).lower(keys).compile()
     )
@@ -147,7 +167,8 @@ def plain_lake() -> Timing:
     q = np.zeros((16, 4))
     rng = np.random.default_rng(0)
     steps = 20_000
-    state, start = env.reset(seed=0)[0], time.perf_counter()
+    state, _ = env.reset(seed=0)
+    start = time.perf_counter()
     for t in range(steps):
         explore = rng.random() < 0.05 + 0.95 * 0.9995**t
         action = int(rng.integers(4) if explore else q[state].argmax())
@@ -162,19 +183,20 @@ def plain_lake() -> Timing:
 
 def hue(agents: int, obs: str) -> Timing:
     """Return the agents brought to a return of 0.9 in a minute, and their mean return."""
-    from gengrad.agents import DQN, Config, train
+    from gengrad.agents import DQN, train
 
-    study, rng = studies.STUDIES["hue"], np.random.default_rng(0)
-    s = studies.configure(study, {"values": [120, 0], "obs": obs})
-    start, rows = time.perf_counter(), np.zeros((agents, 1), int)
-    batch = study.batch(s, rows[:, 0], 8, rng)
-    agent = DQN(batch, Config(**s["learner"], steps=s["steps"]), rng.spawn(agents))
+    study = studies.STUDIES["hue"](values=[120, 0], obs=obs)
+    rng = np.random.default_rng(0)
+    rows = np.zeros((agents, 1), int)
+    start = time.perf_counter()
+    table = study.table()
+    batch = study.batch(rows, study.config.copies, rng)
+    agent = DQN(batch, study.config, rng.spawn(agents))
     for step in train(agent, batch, rng):
-        if (
-            step % 100 == 0
-            and (scores := study.score(s, agent.act, rows, 0, rng)["returns"]).min() >= 0.9
-        ):
-            break
+        if step % 100 == 0:
+            scores = table.returns(table.ask(agent.act, rows), rows)
+            if scores.min() >= 0.9:
+                break
     return 60 * (scores >= 0.9).sum() / (time.perf_counter() - start), scores.mean()
 
 
@@ -193,12 +215,12 @@ def sb3_hue(agents: int) -> Timing:
             self.place_obj(goal)
             self.action_space = gym.spaces.Discrete(3)
 
-    def make() -> Any:
+    def make() -> gym.Env:
         room = Room(size=6, agent_start_pos=None)
         room.reset()
         return ImgObsWrapper(RGBImgPartialObsWrapper(room))
 
-    table = envs.room(6, ((envs.colour(120),),), pixels=True)
+    table = simulators.room(6, ((envs.colour(120),),), pixels=True)
     seconds = 0.0
     scores = np.zeros(agents)
     for seed in range(agents):
@@ -247,6 +269,7 @@ TRAINERS: dict[str, dict[str, Callable[[], Timing]]] = {
 
 
 def main(words: list[str]) -> None:
+    """Print the table, each row from a process of its own."""
     if words[:1] == ["--one"]:
         speed, score = TRAINERS[words[1]][words[2]]()
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6

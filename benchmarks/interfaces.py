@@ -20,14 +20,16 @@ import numpy as np
 import psutil
 
 PYTHON = [sys.executable, "-c"]
-GENGRAD = [*PYTHON, "import gengrad; gengrad.main()"]
+GENGRAD = [sys.executable, "-m", "gengrad"]
 NMDS = """import gengrad, numpy, scipy.spatial as s
 x = numpy.random.default_rng(0).standard_normal((5000, 3)) * [1, 0.8, 0.4]
 gengrad.nmds(s.distance.cdist(x, x))"""
 
 
 def command(name: str, words: list[str]) -> None:
-    start, peak = time.perf_counter(), 0
+    """Time a command, and watch its memory."""
+    start = time.perf_counter()
+    peak = 0
     process = psutil.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while process.poll() is None:
         with contextlib.suppress(psutil.Error, psutil.TimeoutExpired):
@@ -43,7 +45,8 @@ def screen(name: str, words: list[str], sign: bytes, seconds: float) -> None:
     """Open the UI at 80x24. Time its first frame, then count its bytes and CPU for a while."""
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 80))
-    start, sent = time.perf_counter(), b""
+    start = time.perf_counter()
+    sent = b""
     env = os.environ | {"TERM": "xterm-256color", "LANG": "C.UTF-8"}
     process = psutil.Popen([*GENGRAD, *words], stdin=theirs, stdout=theirs, stderr=theirs, env=env)
     while sign not in sent:
@@ -51,7 +54,8 @@ def screen(name: str, words: list[str], sign: bytes, seconds: float) -> None:
     first = time.perf_counter() - start
 
     def listen(seconds: float) -> int:
-        end, count = time.perf_counter() + seconds, 0
+        end = time.perf_counter() + seconds
+        count = 0
         while (left := end - time.perf_counter()) > 0:
             count += len(os.read(ours, 2**16)) if select.select([ours], [], [], left)[0] else 0
         return count
@@ -66,11 +70,13 @@ def screen(name: str, words: list[str], sign: bytes, seconds: float) -> None:
 
 
 def main() -> None:
+    """Print the table."""
     print("| What | Time | Memory, or traffic |\n|---|---|---|")
     for code in "import torch", "import gengrad":
         command(f"`{code}`", [*PYTHON, code])
     for n in 9, 90:
-        x, rng = np.arange(n), np.random.default_rng(n)
+        x = np.arange(n)
+        rng = np.random.default_rng(n)
         np.save(f"{n}.npy", np.exp(-abs(x[:, None] - x) * 3 / n) + rng.normal(0, 0.02, (5, n, n)))
     for line in [
         "--help", "list", "run hue --seed 200 --out runs/hue", "report runs/hue", "fit 9.npy",
@@ -78,7 +84,7 @@ def main() -> None:
     ]:  # fmt: skip
         command(f"`gengrad {line}`", [*GENGRAD, *line.split()])
     command("`gengrad.nmds`, 5,000 points", [*PYTHON, NMDS])
-    screen("UI, a finished run", ["watch", "runs/hue"], b"latent distance", 3)
+    screen("UI, a finished run", ["watch", "runs/hue"], b"distance", 3)
     command("`gengrad run hue --seeds 50`", [*GENGRAD, "run", "hue", "--seeds", "50"])
     for i in range(200):
         shutil.copytree("runs/hue", f"runs/{i}", ignore=shutil.ignore_patterns("*.npz"))

@@ -20,7 +20,7 @@ import numpy as np
 
 import gengrad
 
-GENGRAD = [sys.executable, "-c", "import gengrad; gengrad.main()"]
+GENGRAD = [sys.executable, "-m", "gengrad"]
 RUN = [*GENGRAD, "run", "hue", "--seeds", "3", "--checkpoint", "0.5", "--json", "--out"]
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
@@ -44,7 +44,7 @@ def attempt(victim: str, delay: float) -> bool:
         streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
         viewer = subprocess.Popen([*GENGRAD, "watch", "broken"], **streams)
     time.sleep(delay)
-    targets = {"run": [run.pid], "worker": members(run.pid, "LokyProcess")[:1]}
+    targets = {"run": [run.pid], "worker": members(run.pid, r"serve\(\)")[:1]}
     pids = [viewer.pid] if viewer else targets[victim]
     hit = run.poll() is None and bool(pids)
     if hit or viewer:
@@ -57,7 +57,10 @@ def attempt(victim: str, delay: float) -> bool:
 
 
 def main(kills: int) -> None:
-    rng, done, compared = np.random.default_rng(0), collections.Counter[str](), 0
+    """Kill and resume runs, and compare each that ends."""
+    rng = np.random.default_rng(0)
+    done = collections.Counter[str]()
+    compared = 0
     subprocess.run([*RUN, "unbroken"], check=True, **QUIET)
     while done.total() < kills or os.path.exists("broken"):
         victim = str(rng.choice(["run", "worker", "viewer"], p=[0.42, 0.42, 0.16]))

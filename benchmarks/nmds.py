@@ -19,7 +19,8 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.manifold import MDS
 from threadpoolctl import threadpool_limits
 
-from gengrad.metrics import Array, nmds, stress
+from gengrad.metrics import nmds, stress
+from gengrad.support import Array
 
 VEGAN = """
 suppressMessages(library(vegan))
@@ -32,6 +33,7 @@ writeBin(c(seconds, t(fit$points)), files[2])
 
 
 def timed(embed: Callable[[Array], Array], d: Array) -> tuple[float, Array]:
+    """Return the least of three times, and the points."""
     seconds = []
     for _ in range(3):
         start = time.perf_counter()
@@ -41,6 +43,7 @@ def timed(embed: Callable[[Array], Array], d: Array) -> tuple[float, Array]:
 
 
 def vegan(d: Array) -> tuple[float, Array]:
+    """Return the same for vegan, which R times itself."""
     with tempfile.TemporaryDirectory() as folder:
         script, given, found = (Path(folder, name) for name in ("run.R", "in", "out"))
         script.write_text(VEGAN)
@@ -51,6 +54,7 @@ def vegan(d: Array) -> tuple[float, Array]:
 
 
 def main() -> None:
+    """Print the table."""
     scikit = MDS(2, metric_mds=False, metric="precomputed", init="classical_mds", n_init=1)
     print("| Points | Tool | Seconds | Stress | gengrad is faster by |\n|---|---|---|---|---|")
     for n in map(int, sys.argv[1:] or [30, 200, 1000]):

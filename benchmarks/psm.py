@@ -13,13 +13,14 @@ import ot
 from numpy.random import Generator
 from threadpoolctl import threadpool_limits
 
-from gengrad.metrics import Array, psm
+from gengrad.metrics import psm
+from gengrad.support import Array
 
 GAMMA = 0.99
 
 
 def task(states: int, successors: int, rng: Generator) -> tuple[Array, Array]:
-    """Return a random chain as an MDP whose two actions move alike, and a random policy."""
+    """Return a random chain as a table whose two actions move alike, and a random policy."""
     p = np.zeros((states, 2, states))
     for row in p:
         row[:, rng.choice(states, successors, replace=False)] = rng.dirichlet(np.ones(successors))
@@ -27,6 +28,7 @@ def task(states: int, successors: int, rng: Generator) -> tuple[Array, Array]:
 
 
 def main() -> None:
+    """Print the table."""
     print("| States | Successors | gengrad, s | POT, s | Faster by | Error at most |")
     print("|---" * 6 + "|")
     for states, successors in (100, 3), (100, 10), (100, 100), (300, 3), (2000, 1):
@@ -34,7 +36,8 @@ def main() -> None:
         (p, pi), (q, rho) = (task(states, successors, rng) for _ in range(2))
         start = time.perf_counter()
         d = psm(p, pi, q, rho, GAMMA)
-        ours, peer = time.perf_counter() - start, "- | - | -"
+        ours = time.perf_counter() - start
+        peer = "- | - | -"
         if states == 100:
             start = time.perf_counter()
             moved = np.array([[ot.emd2(x, y, d) for y in q[:, 0]] for x in p[:, 0]])
