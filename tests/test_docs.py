@@ -11,6 +11,7 @@ import pytest
 from conftest import ROOT, SOURCES, cli
 
 from gengrad.studies import STUDIES, command, configure
+from gengrad.support import fields_of, learners
 
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 TEXT = "\n".join(PAGES[path] for path in sorted(PAGES))
@@ -35,7 +36,8 @@ def test_links_lead_to_files_and_headings():
     for path, text in PAGES.items():
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
             target = (path.parent / name if name else path).read_text("utf-8")
-            headings = [h.lower().replace(" ", "-") for h in re.findall(r"^#+ (.*)", target, re.M)]
+            titles = re.findall(r"^#+ (.*)", target.replace("'", ""), re.M)
+            headings = [title.lower().replace(" ", "-") for title in titles]
             assert anchor in ["", *headings], (path.name, name, anchor)
 
 
@@ -45,6 +47,13 @@ def test_every_equation_has_a_function_with_a_doctest():
     for module, name in names:
         function = getattr(importlib.import_module(f"gengrad.{module}"), name)
         assert doctest.DocTestParser().get_examples(function.__doc__), name
+
+
+@pytest.mark.parametrize("name", ["Config", "Recipe", "Regulation", "Control"])
+def test_every_setting_of_a_learner_is_listed_with_its_default(name):
+    for key, field in fields_of(getattr(learners, name)).items():
+        default = list(field.default) if isinstance(field.default, tuple) else field.default
+        assert key in ("steps", "device") or f"| `{key}` | `{default}` | {field.about.help}" in TEXT
 
 
 def test_adding_a_study_touches_its_file_and_the_list():
