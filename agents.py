@@ -39,6 +39,7 @@ from torch.nn import functional
 from .envs import Batch, Step
 from .fast.networks import Adam, Networks
 from .fast.replay import Replay, Sample
+from .fast.target import Target
 from .fast.tensors import Inputs, rows_of, send
 from .similarity import Discovery, checked_similarity, coupling, g_score
 from .support import Array, InputError, Json
@@ -251,7 +252,7 @@ class DQN(Learner):
         self.auxiliary = auxiliary
         self.inputs = Inputs(batch.observation, batch.frames, config.device)
         self.online = Networks(self.inputs.shape, batch.actions, config, rngs)
-        self.target = copy.deepcopy(self.online).requires_grad_(False)
+        self.target = Target(self.online, self.inputs, batch.observations, config)
         self.optimiser = Adam(self.online.parameters())
         self.replay = Replay(batch.observation, config)
         self.updates = 0
@@ -283,11 +284,11 @@ class DQN(Learner):
     def update(self, sample: Sample, rate: float, rng: Generator) -> None:
         """Take one Adam step on the loss, and now and then move the target network."""
         with torch.no_grad():
-            after = self.inputs(sample.after)
+            q_after = self.target(sample.after)
             if self.config.double:
-                value = double_value(self.target(after), self.online(after))
+                value = double_value(q_after, self.online(self.inputs(sample.after)))
             else:
-                value = self.target(after).amax(-1)
+                value = q_after.amax(-1)
             y = td_target(sample.reward, sample.discount, value)
 
         q = self.online(self.inputs(sample.before))

@@ -158,3 +158,16 @@ def test_replay_sums_rewards_within_an_episode_and_bootstraps_only_time_outs():
     assert reward == [7, 3.5, 3, 6.5, 8, 6]
     assert discount == [0.5, 0, 0, 0.25, 0.25, 0.5]
     assert after == [6.5, 2.5, 2.5, 4.5, 5.5, 5.5]
+
+
+def test_the_targets_table_holds_what_its_network_would_say():
+    rng = np.random.default_rng(0)
+    room = simulators.room(5, ((envs.colour(0),), (envs.colour(90),)))
+    batch = envs.Tables(room, [0, 1], 4, rng)
+    agent = DQN(batch, Config(steps=300, warmup=20, rate=0.01, target_every=25), rng.spawn(2))
+    for step in train(agent, batch, rng):
+        if step > 0:
+            seen = agent.replay.sample(rng).after
+            direct = agent.target.network(agent.inputs(seen))
+            torch.testing.assert_close(agent.target(seen), direct)
+    assert agent.target.is_known.sum() > 20
