@@ -48,7 +48,9 @@ class Transport:
 
     def coupled_chain(self) -> Sparse:
         """Return the Markov chain that the couplings make of the pairs of states."""
-        chances, sources, targets = [], [], []
+        chances = []
+        sources = []
+        targets = []
         for action, groups in enumerate(self.plans):
             for plans in groups:
                 chosen = (
@@ -133,7 +135,8 @@ class _Plans:
 
     def begin_north_west(self, supply: Array, demand: Array) -> None:
         """Fill the demands in order from the supplies. A new cell begins where either runs out."""
-        a, b = self.a, self.b
+        a = self.a
+        b = self.b
         total = supply.sum(1, keepdims=True)
         run_outs = np.hstack([supply.cumsum(1)[:, :-1], demand.cumsum(1)[:, :-1], total])
         order = run_outs.argsort(1)

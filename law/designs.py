@@ -34,7 +34,8 @@ class Design(NamedTuple):
 
     def distances(self, period: float | None) -> Array | None:
         """Return each cell's physical distance, if the stimuli are numbers."""
-        trained, tested = as_numbers(self.trained), as_numbers(self.tested)
+        trained = as_numbers(self.trained)
+        tested = as_numbers(self.tested)
         if trained is None or tested is None:
             return None
         return physical_distance(trained, period, tested)
@@ -136,7 +137,8 @@ def left_out_notes(reasons: Mapping[Hashable, str]) -> list[str]:
 def _is_one_agent(mean: Array, is_own: Array) -> bool:
     """Say whether the score depends on the tested stimulus, and not on the trained one."""
     rows = ~np.isnan(mean).all(1)
-    mean, is_own = mean[rows], is_own[rows]
+    mean = mean[rows]
+    is_own = is_own[rows]
     profile = known_mean(mean)
     if len(mean) < 2 or np.isnan(profile).any() or np.isnan(mean).mean() > 0.25:
         return False

@@ -165,7 +165,8 @@ class ScoreEvidence(Evidence):
         fold, seed = np.indices((len(self.folds), len(rest))).reshape(2, -1)
         if len(fold) > MOST_TRIALS or self.others.size > 400:
             keep = (fold - seed) % min(len(rest), len(self.folds)) == 0
-            fold, seed = fold[keep], seed[keep]
+            fold = fold[keep]
+            seed = seed[keep]
         everything = self.whole.observed
         # What the hidden seed alone would show, to first order.
         alone = everything + (len(rest) - 1) * (everything - self.likelihood(rest).observed)
@@ -279,7 +280,8 @@ class CountEvidence(Evidence):
 
     def constant_errors(self) -> Array:
         """Return the same for a model with one similarity between any two stimuli."""
-        observed, weight = self.whole.observed[0], self.whole.weight[0]
+        observed = self.whole.observed[0]
+        weight = self.whole.weight[0]
         expected = weight.copy()
         for _ in range(50):  # iterative proportional fitting
             expected *= observed.sum(1, keepdims=True) / (expected.sum(1, keepdims=True) + 1e-300)
@@ -304,10 +306,8 @@ class CountEvidence(Evidence):
 
     def lead(self, errors: Array, others: Array, price: float) -> float:
         """Return the gain in deviance, by the better fit's dispersion, less the unknowns' price."""
-        (loss, unknowns, dispersion), (other_loss, other_unknowns, other_dispersion) = (
-            errors,
-            others,
-        )
+        (loss, unknowns, dispersion) = errors
+        (other_loss, other_unknowns, other_dispersion) = others
         gain = (other_loss - loss) / min(dispersion, other_dispersion)
         return float(gain - price * (unknowns - other_unknowns))
 

@@ -38,7 +38,8 @@ class Fit(NamedTuple):
 
     def take(self, versions: Sequence[int] | Array) -> "Fit":
         """Return a copy of some versions."""
-        x, effects = self.x[:, versions], self.effects[:, versions]
+        x = self.x[:, versions]
+        effects = self.effects[:, versions]
         return self._replace(x=x, effects=effects, theta=self.theta[versions])
 
     def distances(self) -> Array:
@@ -121,7 +122,8 @@ def refine(
     dampings = np.full(count, damping)
     live = np.arange(count)
     for _ in range(steps):
-        now, part = fit.take(live), versions_of(data, live)
+        now = fit.take(live)
+        part = versions_of(data, live)
         hessian, slope = curvature(now, part)
         _pin_at_bounds(now, hessian, slope)
         np.einsum("rii->ri", hessian)[:] += dampings[live, None]

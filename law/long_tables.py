@@ -294,7 +294,8 @@ def _table(cells: Cells, parts: Mapping[str, str]) -> Table:
     kind = columns.kind_named(parts["score"]) if "score" in parts else "counts"
     if kind is None and _are_responses(parts) and all(map(str.isdigit, cells[parts["score"]])):
         kind = "counts"
-    rows, across = _ordered(trained), _ordered(tested)
+    rows = _ordered(trained)
+    across = _ordered(tested)
     if (
         set(rows) == set(across)
         or kind in ("counts", "similarity", "dissimilarity")
@@ -308,7 +309,8 @@ def _table(cells: Cells, parts: Mapping[str, str]) -> Table:
     at = _positions(seeds, _ordered(seeds)), _positions(trained, rows), _positions(tested, across)
     scores = _scores(cells, parts, trained, tested)
     known = ~np.isnan(scores)
-    total, count = np.zeros(shape), np.zeros(shape)
+    total = np.zeros(shape)
+    count = np.zeros(shape)
     np.add.at(total, at, np.where(known, scores, 0))
     np.add.at(count, at, known)
     if kind is None or parts.get("score") == "score":  # as in a crosstab for each subject

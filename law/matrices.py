@@ -59,7 +59,8 @@ def _take_header(rows: list[Row]) -> tuple[list[str] | None, list[Row]]:
     def is_mostly_numbers(row: Row, like: Row) -> bool:  # a row with a typo is still a row
         return 2 * sum(map(is_value, row)) > len(like)
 
-    first, last = data[0], data[-1] + 1
+    first = data[0]
+    last = data[-1] + 1
     # A triangle's first or last row may be a label alone.
     while first > 1 and rows[first - 1][0] and rows[first - 1][0] in rows[first - 2]:
         first -= 1
@@ -89,7 +90,8 @@ def _is_header_of_numbers(top: Row, body: list[Row]) -> bool:
     firsts = [row[0] for row in body]
     if any(MARGIN.fullmatch(cell) for cell in top[1:]):
         return True
-    down, across = as_labels(firsts), as_labels(top[-len(body) :])
+    down = as_labels(firsts)
+    across = as_labels(top[-len(body) :])
     if len(top) == len(body) and (width == len(body) or set(down) == set(across)):
         return True
     if is_value(top[0]) or not all(map(is_value, top[1:])):
@@ -252,9 +254,11 @@ def _fill(
 def _matched(down: list[str], across: list[str]) -> tuple[list[Hashable], list[Hashable]]:
     """Return both sets of labels, without what tells "True 0" from "Pred 0", or "a" from "A"."""
     if not set(down) & set(across):
-        bare_down, bare_across = without_affixes(down), without_affixes(across)
+        bare_down = without_affixes(down)
+        bare_across = without_affixes(across)
         if set(as_labels(bare_down)) & set(as_labels(bare_across)):
-            down, across = bare_down, bare_across
+            down = bare_down
+            across = bare_across
     if set(across) != set(down):
         spelled = {name.lower(): name for name in down}
         across = [spelled.get(name.lower(), name) for name in across]
@@ -268,7 +272,8 @@ def _labelled(
     inner = without_totals(values)
     if inner.shape == (len(values) - 1,) * 2:
         values = inner
-        down, across = down and down[:-1], across and across[:-1]
+        down = down and down[:-1]
+        across = across and across[:-1]
     n = len(values)
     if not (down and across):
         names = down or across

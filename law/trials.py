@@ -38,7 +38,8 @@ def conditions(
     cells: Cells, parts: Mapping[str, str], rest: Sequence[str]
 ) -> tuple[list[str], list[str]]:
     """Return the columns by which the confusions differ, and those by which they do not."""
-    stimulus, response = _codes(cells[parts["train"]]), _codes(cells[parts["test"]])
+    stimulus = _codes(cells[parts["train"]])
+    response = _codes(cells[parts["test"]])
     pairs = list(zip(stimulus, response))
     differing: list[str] = []
     alike = []

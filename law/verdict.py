@@ -119,7 +119,8 @@ def is_near_miss(beta: float, low: float, high: float, named: float) -> bool:
 
 
 def _line_status(rivals: dict[str, Candidate], evidence: Evidence) -> str:
-    line, free = rivals["linear"].errors, rivals["free"].errors
+    line = rivals["linear"].errors
+    free = rivals["free"].errors
     if evidence.is_independent():  # a likelihood ratio, as for beta's interval
         allowance = evidence.allowance(rivals["free"].fit)
         if line[0] < free[0] - allowance:
@@ -156,7 +157,8 @@ def judge(chosen: Candidate, evidence: Evidence, contenders: Sequence[Candidate]
     """Judge the curve in a space. Beta's interval also spans those in the `contenders`' spaces."""
     sure = uncertainty(chosen.fit, evidence)
     ends = [sure.beta, *(uncertainty(other.fit, evidence).beta for other in contenders)]
-    low, high = float(np.min(ends)), float(np.max(ends))
+    low = float(np.min(ends))
+    high = float(np.max(ends))
     rivals = rivals_of(chosen, evidence)
     constant = evidence.constant_errors()
     has_curve = any(_beats_a_constant(each.errors, constant, evidence) for each in rivals.values())

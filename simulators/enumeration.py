@@ -139,6 +139,8 @@ def _is_unlikely(excess: Array, variance: Array) -> bool:
 
 def _look_alike(table: envs.Table, at: tuple[int, int], outcome: int) -> Array:
     """Return which of a step's outcomes cannot be told from this one."""
-    reward, terminal, successor = table.reward[at], table.terminal[at], table.successor[at]
+    reward = table.reward[at]
+    terminal = table.terminal[at]
+    successor = table.successor[at]
     same_place = terminal | (successor == successor[outcome])
     return np.asarray((reward == reward[outcome]) & (terminal == terminal[outcome]) & same_place)

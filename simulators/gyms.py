@@ -76,9 +76,11 @@ def _as_image(env: Env, space: spaces.Box, least_side: int) -> Env:
     is_bytes = space.dtype == np.uint8
     if is_bytes and axis == 0 and len(space.shape) == 3 and zoom == 1:
         return env
-    low, high = float(space.low.min()), float(space.high.max())
+    low = float(space.low.min())
+    high = float(space.high.max())
     if not 0 < high - low < 1e6:
-        low, high = -1, 1
+        low = -1
+        high = 1
 
     def arrange(seen: Array) -> Array:
         image = np.moveaxis(seen, (axis, axis + 1), (0, 1)).reshape(height, width, -1)

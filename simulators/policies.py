@@ -187,7 +187,8 @@ class Agent:
                 f"the model takes observations of shape {wanted}, and the task gives {shown}: "
                 f"wrap the task as in training, or {SUPPLY}"
             )
-        ours, theirs = env.action_space, self.model.action_space
+        ours = env.action_space
+        theirs = self.model.action_space
         if (ours.shape, getattr(ours, "n", 0)) != (theirs.shape, getattr(theirs, "n", 0)):
             raise InputError(f"the model's actions are {theirs}, and the task's are {ours}")
 
@@ -328,7 +329,8 @@ class _Round:
         mask = None if masks is None else batch(masks[0])
         output = module(batch(seen), **self.offered(batch(self.is_start), mask))
         if isinstance(output, tuple):  # with its recurrent state, or with a critic's value
-            output, self.state = output[0], output[-1]
+            self.state = output[-1]
+            output = output[0]
         if isinstance(output, torch.distributions.Distribution):
             chosen = output.sample() if self.agent.sample else output.mode
             return self.fit_to_space(chosen.cpu().numpy(), is_index=True)

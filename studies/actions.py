@@ -110,10 +110,12 @@ class ActionGap(Trained):
 
     def work(self, job: Job) -> Outputs:
         """Train the seeds of one row, and keep what each variant knows of the actions."""
-        condition, variant = None, "baseline"
+        condition = None
+        variant = "baseline"
         if job.rows[0] > 0:
             index, which = divmod(job.rows[0] - 1, len(self.variants))
-            condition, variant = self.conditions()[index], self.variants[which]
+            condition = self.conditions()[index]
+            variant = self.variants[which]
         batch = self.batch(condition, (len(job.rows), copies_of(self.config)), job.rng(0))
         k = self.oracle_k(condition, batch) if condition else np.eye(batch.actions)
         config = replace(self.config, discover=variant == "learned")
@@ -397,5 +399,6 @@ class SemiDuplicate(SmallGap):
         if condition:
             actions, strengths = envs.semi_duplicate(condition["h"], condition["copies"])
         else:
-            actions, strengths = envs.duplicate(3, 1), np.array([-1, 0, 1])
+            actions = envs.duplicate(3, 1)
+            strengths = np.array([-1, 0, 1])
         return self.enlarge(envs.Pendulums(shape, rng, 2 * strengths), actions, rng)

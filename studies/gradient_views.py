@@ -74,7 +74,8 @@ def _has_floor(result: Json) -> bool:
 def _points(result: Json, space: str, log: bool) -> Chart:
     """Return a chart of what was fitted, against the distances of one space."""
     fit = result[space]
-    observed, d = floats(result["observed"]), floats(fit["distance"])
+    observed = floats(result["observed"])
+    d = floats(fit["distance"])
     shown = d <= fit["grid"][-1] * (1 + 1e-9)
     title = "Share of the trained score"
     if result["design"] == "square":
@@ -230,7 +231,8 @@ def _held(share: float | None) -> str:
 def records(result: Json) -> Iterator[Record]:
     """Yield each score, with all that a refit needs; or for a map of distances, each point."""
     result = _in_present_form(result)
-    trained, tested = result["trained"], result["stimuli"]
+    trained = result["trained"]
+    tested = result["stimuli"]
     if result["returns"] is None:
         for name, point in zip(tested, result["points"]):
             yield {"stimulus": name} | {f"dimension_{k}": x for k, x in enumerate(point, 1)}

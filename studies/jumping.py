@@ -191,7 +191,8 @@ class Jumping(Trained):
     @staticmethod
     def views(result: Json, log: bool) -> Views:
         """Show which tasks each method solves."""
-        maps, training = result["maps"], result["training"]
+        maps = result["maps"]
+        training = result["training"]
         found: Views = {"Solved": [_map(method, x, training) for method, x in maps.items()]}
         if result["settings"]["grid"] == "random":
             found["First seed"] = [_map(method, x[:1], training[:1]) for method, x in maps.items()]

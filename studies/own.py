@@ -197,9 +197,11 @@ class Code(NamedTuple):
         if self.policies is None:
             return self
         if isinstance(self.policies, Mapping):
-            keys, rows = list(self.policies), list(self.policies.values())
+            keys = list(self.policies)
+            rows = list(self.policies.values())
         else:
-            keys, rows = list(listed), list(self.policies)
+            keys = list(listed)
+            rows = list(self.policies)
         if len(keys) != len(rows) or len({len(row) for row in rows}) != 1 or not rows[0]:
             raise InputError(
                 "policies must hold one policy, or one list by seed, for each stimulus"
@@ -310,7 +312,8 @@ class Own(UsersTask):
             source, trained = self.call_train(job)
             subjects = self.subjects(source, row, trained)
             is_ambiguous = source.wrappers is None
-        agent, (outfit,) = subjects.outsider, subjects.outfits
+        agent = subjects.outsider
+        (outfit,) = subjects.outfits
         assert agent is not None
         every = np.arange(len(self.values))[None]
         if is_ambiguous and outfit.added and not (agent.is_batched or agent.is_module):

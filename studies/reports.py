@@ -98,7 +98,8 @@ def status(now: Progress) -> str:
 def live(plan: Json, now: Progress) -> Views:
     """Return the views of a run's training, from what its jobs have posted."""
     rows = plan["rows"]
-    first_seed, seeds = plan["settings"]["seed"], plan["settings"]["seeds"]
+    first_seed = plan["settings"]["seed"]
+    seeds = plan["settings"]["seeds"]
     done = np.zeros((len(rows), seeds))
     curves: dict[int, list[Series]] = {}
     pictures: dict[int, list[object]] = {}

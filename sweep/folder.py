@@ -139,7 +139,8 @@ class Folder:
 
     def difference(self, launch: Launch) -> str | None:
         """Say in what this folder's run differs from a launch, or None if it is the same run."""
-        old, new = self.plan, launch.plan
+        old = self.plan
+        new = launch.plan
         if old["study"] != new["study"]:
             return f"holds a run of {old['study']}, not of {new['study']}"
         for name, version in new["versions"].items():
@@ -268,7 +269,8 @@ class Folder:
 def _changed_setting(old: Json, new: Json) -> str | None:
     """Describe the first setting that differs, looking inside those that are themselves dicts."""
     for key in {**new, **old}:
-        was, now = old.get(key), new.get(key)
+        was = old.get(key)
+        now = new.get(key)
         if was == now:
             continue
         if isinstance(was, dict) and isinstance(now, dict):

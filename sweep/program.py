@@ -267,7 +267,8 @@ class _Importer(importlib.abc.MetaPathFinder):
 
     def set_waiting(self) -> None:
         """Set the attributes that can be set. One may need a module that is only half imported."""
-        waiting, self.waiting = self.waiting, []
+        waiting = self.waiting
+        self.waiting = []
         for module, key, attribute in waiting:
             try:
                 _set(module, key, pickle.loads(attribute.pickled))

@@ -225,7 +225,8 @@ def _submitter(
     attempt: _Attempt, executor: futures.Executor | None
 ) -> Iterator[tuple[Submit[Any], float]]:
     """Yield a function that sends out a call for a job, and how many to send at a time."""
-    folder, options = attempt.folder, attempt.options
+    folder = attempt.folder
+    options = attempt.options
 
     def post_to_folder(job: int) -> Post:
         return functools.partial(_post, folder.file(job, "json").resolve())

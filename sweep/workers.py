@@ -92,7 +92,8 @@ class Worker:
 
     def ask(self, call: Call[Value], post: Post = lambda progress: None) -> Answer[Value]:
         """Have a call done, passing its progress on to `post`."""
-        calls, answers = self.process.stdin, self.process.stdout
+        calls = self.process.stdin
+        answers = self.process.stdout
         assert calls is not None and answers is not None
         try:
             pickle.dump(call, calls)
