@@ -1,11 +1,14 @@
 """Q-learning, with an oracle that knows how alike the actions are (Zhou et al. 2022).
 
-After the transition (s, a, r, s'), every action b learns, by its similarity K to the one taken:
+Give a task many copies of each action, and Q-learning must learn each one's value anew. An oracle
+knows the similarity K(a, b) of two actions: 1 for an action and itself or its copy, down to 0 for
+unrelated ones. After the transition (s, a, r, s'), every action b learns in that proportion:
 
     y = r + gamma max Q(s', .)                  td_target
     Q(s, b) += rate K(a, b) (y - Q(s, b))       oracle_error
 
-Plain Q-learning is the case of K = identity, so there is one trainer.
+Plain Q-learning is the case of K = identity, so there is one trainer. How far it falls behind the
+oracle is the action-generalization gap, which `law.action_gap` measures.
 
     Tabular   that rule, on a table of values
     DQN       that rule as a loss for a network, with a replay and a target network
@@ -43,7 +46,7 @@ from .fast.target import Target
 from .fast.tensors import Inputs, rows_of, send
 from .similarity import Discovery, checked_similarity, coupling, g_score
 from .support import Array, InputError, Json
-from .support.learners import Config, TabularConfig
+from .support.learners import Config, TabularConfig, check_population
 
 __all__ = [
     "DQN",
@@ -70,7 +73,8 @@ def td_target(reward: Values, discount: Values, value: Values) -> Values:
     """Return y = r + discount V(s').
 
     The discount is 0 after a termination, where there is no future. After a time-out it stays
-    gamma: the task would have gone on, and the agent cannot see the clock.
+    gamma: the task would have gone on, and the agent cannot see the clock. With a `lookahead` of n,
+    the replay hands over the discounted sum of n rewards, gamma^n, and the state n steps on.
 
     >>> td_target(np.array([1.0, 1.0]), np.array([0.5, 0.0]), np.array([4.0, 4.0]))
     array([3., 1.])
@@ -107,7 +111,8 @@ def oracle_loss(q: Tensor, target: Tensor, similarity: Tensor) -> Tensor:
     """Return the mean over the batch and the actions of Huber(Q(s, b) - T_b), summed over agents.
 
     Each action has its own target T_b = Q(s, b) + e[b], which is held constant. The agents share
-    no weights, so the sum gives each one the gradient of its own loss.
+    no weights, so the sum gives each one the gradient of its own loss. With K = identity, it is the
+    usual DQN loss over the number of actions, a factor that Adam ignores.
 
     >>> oracle_loss(torch.zeros(1, 2), torch.tensor([3.0]), torch.tensor([[1.0, 0.0]]))
     tensor(1.2500)
@@ -119,10 +124,11 @@ def oracle_loss(q: Tensor, target: Tensor, similarity: Tensor) -> Tensor:
 
 
 def huber_gradient(error: Tensor) -> Tensor:
-    """Return the slope of that loss in Q, given the oracle errors. Autograd finds the same.
+    """Return the slope of that loss in Q, given the oracle errors.
 
-    K is inside the error, and so inside the Huber function: K = 0.2 with an error of 10 pulls as
-    hard as K = 1. Weighting the loss by K would pull a fifth as hard.
+    Training leaves this to autograd. Written out, it shows that K is inside the Huber function:
+    K = 0.2 with an error of 10 pulls as hard as K = 1. Weighting the loss by K would pull a fifth
+    as hard.
 
     >>> huber_gradient(torch.tensor([[0.5, -10.0]]))
     tensor([[-0.2500,  0.5000]])
@@ -131,13 +137,13 @@ def huber_gradient(error: Tensor) -> Tensor:
     return -error.clamp(-1, 1) / (batch * actions)
 
 
-def exploration(updates: int, config: TabularConfig) -> float:
-    """Return epsilon = final + (1 - final) exp(-updates / D), or 1 during the warm-up.
+def exploration(t: int, config: TabularConfig) -> float:
+    """Return epsilon = final + (1 - final) exp(-t / D), where t counts steps since the warm-up.
 
     >>> round(exploration(100, Config(steps=100, epsilon=0.0, explore_for=100)), 3)
     0.368
     """
-    decay = math.exp(-max(updates, 0) / config.explore_for)
+    decay = math.exp(-max(t, 0) / config.explore_for)
     return config.epsilon + (1 - config.epsilon) * decay
 
 
@@ -146,6 +152,10 @@ class Learner:
 
     def __init__(self, batch: Batch, config: TabularConfig, similarity: Array | None) -> None:
         agents, _ = batch.shape
+        if not batch.has_discrete_actions:
+            raise InputError("Q-learning needs discrete actions: use simulators.DiscreteActions")
+        if config.discover and similarity is not None:
+            raise InputError("a learner that is to discover K cannot also be given one")
         self.config = config
         self.similarity = checked_similarity(similarity, agents, batch.actions)
         self.explorer = Explorer(batch, config.hold)
@@ -157,7 +167,9 @@ class Learner:
         raise NotImplementedError
 
     def act(self, observation: Array) -> Array:
-        """Return the greedy actions."""
+        """Return the greedy actions [agent, copy]."""
+        if np.ndim(observation) < 2:
+            raise InputError("observations must start with the axes (agents, copies)")
         return np.asarray(self.values(observation).argmax(-1))
 
     def remember(self, step: Step) -> None:
@@ -205,7 +217,9 @@ class Tabular(Learner):
         super().__init__(batch, config, similarity)
         agents, copies = batch.shape
         if copies != 1 or not batch.observations:
-            raise InputError("a tabular agent learns from one copy of a finite task")
+            raise InputError("a tabular agent needs one copy of a task with numbered observations")
+        if config.rate > 1:
+            raise InputError(f"a tabular agent's rate must be at most 1, not {config.rate:g}")
         self.q = np.zeros((agents, batch.observations, batch.actions), np.float32)
         self.each_agent = np.arange(agents)[:, None]
 
@@ -249,6 +263,7 @@ class DQN(Learner):
         auxiliary: Auxiliary | None = None,
     ) -> None:
         super().__init__(batch, config, similarity)
+        check_population(config, batch.shape, rngs)
         self.auxiliary = auxiliary
         self.inputs = Inputs(batch.observation, batch.frames, config.device)
         self.online = Networks(self.inputs.shape, batch.actions, config, rngs)
@@ -317,10 +332,10 @@ class DQN(Learner):
         self.inputs.load_state_dict(named)
 
     def state_dict(self) -> Json:
-        """Return all that training has changed."""
+        """Return all that training has changed: as copies, but for the replay, which is large."""
         return super().state_dict() | {
-            "target": self.target.state_dict(),
-            "optimiser": self.optimiser.state_dict(),
+            "target": copy.deepcopy(self.target.state_dict()),
+            "optimiser": copy.deepcopy(self.optimiser.state_dict()),
             "replay": self.replay.state_dict(),
             "updates": self.updates,
         }
@@ -356,7 +371,7 @@ class Explorer:
     def choose(self, greedy: Callable[[], Array], epsilon: float, rng: Generator) -> Array:
         """Return a random action with chance epsilon, and otherwise the greedy one."""
         patience, coin, choice = rng.random((3, *self.coin.shape))
-        is_redrawn = patience * self.hold < 1
+        is_redrawn = patience < 1 / self.hold
         self.coin = np.where(is_redrawn, coin, self.coin)
         random_action = (choice * self.actions).astype(int)
         self.random_action = np.where(is_redrawn, random_action, self.random_action)
@@ -381,6 +396,7 @@ def train(agent: Learner, batch: Batch, rng: Generator) -> Iterator[int]:
     An agent that has been trained in part goes on from there.
     """
     config = agent.config
+    config.check_that_it_learns()
     final_rate = config.rate if config.final_rate is None else config.final_rate
     if agent.steps == 0:
         yield 0

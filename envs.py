@@ -82,6 +82,7 @@ class Batch:
     actions: int
     shape: tuple[int, int]
     observation: Array
+    has_discrete_actions = True
     observations = 0  # in a finite task, how many there are; an observation is then a number
 
     @property
@@ -169,7 +170,7 @@ class Episodes(NamedTuple):
 
 
 def play(policy: Policy, batch: Batch) -> Episodes:
-    """Play the next episode in every copy of a batch. Every test of an agent comes through here."""
+    """Play every copy of a batch to the end of its episode, which must have one."""
     returns = np.zeros(batch.shape)
     last_reward = np.zeros(batch.shape)
     length = np.zeros(batch.shape, int)
@@ -333,6 +334,7 @@ class Tables(Dynamics):
         agents = len(np.asarray(stimuli))
         self.stimuli = np.reshape(stimuli, (agents, -1))
         # A uniform draw picks the start or the outcome whose threshold it is the first to be under.
+        # The outcomes' thresholds are [outcome, state and action].
         self.start_thresholds = table.start.cumsum()[:-1]
         self.thresholds = table.chance.cumsum(-1).reshape(-1, self.outcomes).T[:-1].copy()
         super().__init__((agents, copies), table.limit, rng)
@@ -365,8 +367,9 @@ class Tables(Dynamics):
 def explore(
     starts: Sequence[State], actions: int, move: Callable[[State, int], tuple[State, float, bool]]
 ) -> Table:
-    """Return the deterministic task of all that can be reached from `starts`, its first states.
+    """Return the deterministic task of all that can be reached from `starts`.
 
+    They are numbered first, and episodes begin in the very first.
     move(state, action) gives the next state, the reward, and whether that ends the episode.
     """
     states = list(starts)
@@ -397,8 +400,8 @@ def cake(reward: float) -> Table:
 def spinach(rows: str) -> Table:
     """Return the grid world that is drawn in `rows`, such as "S.x ..G". A # is a wall.
 
-    From S, the goal G pays 1 and a hazard x costs 1, and either ends the episode. The actions are
-    right, down, left and up.
+    From the one start S, the goal G pays 1 and a hazard x costs 1, and either ends the episode.
+    The actions are right, down, left and up.
     """
     cells: dict[tuple[int, int], str] = {}
     for i, row in enumerate(rows.split()):

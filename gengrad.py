@@ -16,6 +16,7 @@
 """
 
 import argparse
+import importlib
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
@@ -61,6 +62,13 @@ __all__ = [
     "simulators",
     "trajectory_psm",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """Import the modules that need torch only when they are asked for."""
+    if name in ("agents", "pse"):
+        return importlib.import_module(f"gengrad.{name}")
+    raise AttributeError(f"module 'gengrad' has no attribute {name!r}")
 
 
 def run(

@@ -1,7 +1,7 @@
 """Distances: between stimuli by multidimensional scaling, and between states by behaviour.
 
 Non-metric MDS (Kruskal 1964) places points so that their distances follow the order of some
-dissimilarities. It repeats four steps:
+dissimilarities, such as 1 - g for Shepard's generalization g (see `law`). It repeats four steps:
 
     minkowski        the distances d between the points
     disparities      the numbers nearest to d that rise with the dissimilarities
@@ -25,6 +25,8 @@ alike from them onward. It is the fixed point of
     bisimulation       its counterpart, which compares rewards
     optimal_policy     the policy pi that PSM is meant for
     transfer           a policy carried over by nearest state, and how wrong it then is
+
+`pse.contrastive_loss` trains embeddings to follow this metric.
 
 Two states that for ever take different actions are 1 / (1 - gamma) apart:
 
@@ -125,7 +127,7 @@ def disparities(d: Array, pairs: Pairs) -> Array:
 def squared_stress(x: Array, pairs: Pairs, p: float) -> tuple[Array, Array]:
     """Return S^2 = sum w (d - disparity)^2 / sum w d^2 for each start, and its slope in x.
 
-    The disparities are the best for d, so a small move of the points need not allow for theirs.
+    The disparities are the best for d, so the slope may treat them as constants.
     """
     difference = pairs.differences(x)
     d = minkowski(difference, p)
@@ -274,6 +276,9 @@ def fixed_point(cost: Array, transport: Transport, gamma: float, guess: Array) -
     Applying the right-hand side again and again would reach d, in about 1 / (1 - gamma) rounds for
     each digit. But with the couplings held fixed, pairs of states form a Markov chain, and those
     rounds are one discounted sum. Then the couplings are improved. A few such turns are exact.
+
+    `transport.wasserstein` finds the best couplings under d, and keeps them. With their chain C,
+    the correction solves c = (right side - d) + gamma C c.
     """
     tolerance = _tolerance(cost, guess, gamma)
     d = guess
@@ -317,7 +322,8 @@ def bisimulation(
     costs = abs(rewards_x[:, :, None] - rewards_y[:, None, :])  # [action, x, y]
 
     # Solve with one action for each pair, and then let each take a better one, until none does
-    # (Hoffman and Karp 1966).
+    # (Hoffman and Karp 1966). The transport couples successors under `action`[x, y], and
+    # `by_action` is its latest W1 under every action.
     transport.action = costs.argmax(0)
     d = costs.max(0)
     while True:
@@ -356,6 +362,8 @@ def trajectory_psm(actions_x: ArrayLike, actions_y: ArrayLike, gamma: float = 0.
 
     A flat list of whole numbers is discrete actions, which are 1 apart if they differ. Floats, or
     an array (steps, dimensions), are continuous, and their mean absolute difference apart.
+    Episodes whose last actions differ stay apart for ever, which adds nearly 1 / (1 - gamma) to
+    every pair. If their endings should count as alike, append the same action to both.
 
     >>> trajectory_psm([1, 0], [0, 1, 0], gamma=0.5)
     array([[1.5, 0. , 1. ],
@@ -366,6 +374,8 @@ def trajectory_psm(actions_x: ArrayLike, actions_y: ArrayLike, gamma: float = 0.
     _check_discount(gamma)
     if not (x.size and y.size and x.ndim == y.ndim > 0 and x.shape[1:] == y.shape[1:]):
         raise InputError(f"the actions must be two lists of one kind, not {x.shape} and {y.shape}")
+    if x.dtype.kind not in "biuf" or y.dtype.kind not in "biuf":
+        raise InputError("the actions must be numbers")
     if not (np.isfinite(x).all() and np.isfinite(y).all()):
         raise InputError("the actions must be finite")
     if len(x) * len(y) > 10**8:

@@ -17,8 +17,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim.adam import adam
 
-from ..support import Array, Json
-from ..support.learners import Config
+from ..support import Array, InputError, Json
+from ..support.learners import Config, network_size
 
 Shape = tuple[int, int]  # of one agent's layer
 
@@ -30,6 +30,7 @@ class Networks(nn.Module):
         self, inputs: Sequence[int], outputs: int, config: Config, rngs: Sequence[Generator]
     ) -> None:
         super().__init__()
+        network_size(inputs, config.conv, [])  # which refuses convolutions that do not fit
         self.conv = config.conv
         self.kernels = nn.ParameterList()
         for channels, size, stride in config.conv:
@@ -85,6 +86,9 @@ class Networks(nn.Module):
 
     def load_arrays(self, arrays: dict[str, Array]) -> None:
         """Take such layers back."""
+        shapes = [np.shape(array) for name, array in arrays.items() if name.isdigit()]
+        if sorted(shapes) != sorted(layer.shape for layer in self.layers()):
+            raise InputError(f"these weights, of shapes {shapes}, are another network's")
         for i, layer in enumerate(self.layers()):
             layer.copy_(torch.from_numpy(arrays[str(i)]))
 

@@ -23,16 +23,17 @@ def contrastive_loss(
 
     z_x and z_y embed the states of two tasks, and s is the cosine between embeddings. d[x, y] is
     the metric, Gamma = exp(-d / beta) is its similarity, and x~ is y's nearest state, the first of
-    any that tie. With no beta, Gamma and 1 - Gamma are both 1. Leading axes are separate problems.
+    any that tie. With no beta, Gamma and 1 - Gamma are both 1, which leaves SimCLR's loss with
+    pairs that the metric chooses. Leading axes are separate problems.
 
     >>> z = torch.ones(2, 1)
     >>> round(float(contrastive_loss(z, z[:1], np.log([[1], [2]]), temperature=1, beta=1)), 4)
     0.4055
     """
+    if not (temperature > 0 and (beta is None or beta > 0)):
+        raise InputError(f"the temperature and beta must be above 0, not {temperature} and {beta}")
+    d = _checked_metric(d, z_x, z_y)
     s = functional.normalize(z_x, dim=-1) @ functional.normalize(z_y, dim=-1).mT
-    d = torch.as_tensor(d)
-    if d.shape[-2:] != s.shape[-2:]:
-        raise InputError(f"d must be {tuple(s.shape[-2:])}, as z_x by z_y, not {tuple(d.shape)}")
     nearest = d.argmin(-2, keepdim=True)
     is_nearest = (torch.arange(d.shape[-2], device=d.device)[:, None] == nearest).to(s.device)
 
@@ -47,25 +48,35 @@ def contrastive_loss(
     return -(log_numerator - log_denominator).mean(-1)
 
 
-def distance_loss(f_x: Tensor, f_y: Tensor, d: Tensor) -> Tensor:
+def distance_loss(f_x: Tensor, f_y: Tensor, d: Tensor | Array) -> Tensor:
     """Return the mean of (|f(x) - f(y)| - d[x, y])^2, the rival that copies the metric itself.
 
     >>> distance_loss(torch.tensor([[3.0, 0]]), torch.tensor([[0, 4.0]]), torch.tensor([[2.0]]))
     tensor(9.)
     """
+    d = _checked_metric(d, f_x, f_y).to(f_x)
     squared = (f_x[:, None] - f_y).square().sum(-1)
     distance = (squared + 1e-12).sqrt()  # whose slope at 0 would be infinite
     return (distance - d).square().mean()
+
+
+def _checked_metric(d: Tensor | Array, x: Tensor, y: Tensor) -> Tensor:
+    d = torch.as_tensor(d)
+    wanted = (*x.shape[-2:-1], *y.shape[-2:-1])
+    if d.shape[-2:] != wanted:
+        raise InputError(f"d must be {wanted}, as x's states by y's, not {tuple(d.shape)}")
+    return d
 
 
 def auxiliary(views: Array, d: Array, agents: int, alpha: float, temperature: float) -> Auxiliary:
     """Return the contrastive loss for a population of DQNs.
 
     They see each state s both as views[0, s] and as views[1, s]. d is the PSM between states.
+    Each update draws 32 of them, and weights their pairs with a beta of 0.1.
     """
 
     def loss(embed: Callable[[Array], Tensor], rng: Generator) -> Tensor:
-        states = rng.choice(len(d), 32, replace=False)
+        states = rng.choice(len(d), min(len(d), 32), replace=False)
         both_views = np.tile(views[:, states].ravel(), (agents, 1))
         z_x, z_y = embed(both_views).chunk(2, dim=1)
         apart = d[np.ix_(states, states)]

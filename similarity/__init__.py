@@ -20,4 +20,6 @@ def checked_similarity(similarity: Array | None, agents: int, actions: int) -> A
         raise InputError(f"K must be {actions} x {actions}, one row an action, not {k.shape}")
     if not ((k >= 0) & (k <= 1)).all():
         raise InputError("every entry of K must lie between 0 and 1")
+    if not k.diagonal(axis1=-2, axis2=-1).all():
+        raise InputError("K must not be 0 on its diagonal, or the action taken would never learn")
     return np.broadcast_to(k, (agents, actions, actions)).astype(np.float32, order="C")

@@ -71,12 +71,14 @@ def similarity_of_effects(state: Array, action: Array, effect: Array) -> Array:
     design = np.hstack([np.eye(actions)[action], x, x[:, i] * x[:, j]])
     coefficients, noise = _robust_regression(design, effect)
     offset = coefficients[:actions]
+    # A high power leaves only the parts that the action explains almost wholly.
     explained = (offset.var(0) / (offset.var(0) + noise)) ** 8
     importance = explained / (explained.sum() + 1e-300)
     place = offset / (offset.std(0) + 1e-12) * np.sqrt(importance)
     squared_distance = ((place[:, None] - place) ** 2).sum(-1)  # 2 on average
     if explained.max() <= 0.1:  # the actions do not yet show at all
         return np.zeros((actions, actions))
+    # A flat top and a steep side: copies stay at 1 despite noise, and other actions get 0.
     return np.asarray(np.exp(-((squared_distance / 0.1) ** 2)))
 
 

@@ -105,24 +105,37 @@ class Gyms(Batch):
     def __init__(
         self, rows: Sequence[Sequence[Env]], seeds: Generator | Sequence[int], raw: bool = False
     ) -> None:
+        if not all(isinstance(row, Sequence) for row in rows) or np.isscalar(seeds):
+            raise InputError("Gyms takes a list of environments for each agent, and a generator")
         self.envs = [env for row in rows for env in row]
         if len({id(env.unwrapped) for env in self.envs}) < len(self.envs):
             raise InputError("make_env must build a new environment each time that it is called")
         self.shape = len(rows), len(rows[0])
         self.raw = raw
         actions = self.envs[0].action_space
+        self.has_discrete_actions = isinstance(actions, spaces.Discrete)
         if isinstance(actions, spaces.Discrete):
             self.actions = int(actions.n)
         else:
             self.actions = math.prod(actions.shape or ())  # the dimensions of a continuous action
         seen = self.envs[0].observation_space
-        self.dtype = np.uint8 if seen.dtype == np.uint8 and image_axis(seen) == 0 else np.float32
+        self.dtype: type = np.float32
+        if isinstance(seen, spaces.Discrete) and seen.start == 0 and not raw:
+            self.observations = int(seen.n)
+            self.dtype = int
+        elif seen.dtype == np.uint8 and image_axis(seen) == 0:
+            self.dtype = np.uint8
         if isinstance(seeds, Generator):
             seeds = (seeds.integers(2**31, size=len(self.envs)) + 1).tolist()
         self.seeds = np.array(seeds) - 1  # of the current episodes, once they have begun
         self.log: list[list[object]] = [[] for _ in self.envs]
         self.infos: list[dict[str, Any]] = [{} for _ in self.envs]
         self.observation = self._stack([self._reset(i) for i in range(len(self.envs))])
+
+    @property
+    def frames(self) -> Array | None:
+        """Numbered observations are shown to a network as one-hot vectors."""
+        return np.eye(self.observations, dtype=np.float32) if self.observations else None
 
     def state_dict(self) -> Json:
         """Return each current episode's seed and actions."""
@@ -147,7 +160,7 @@ class Gyms(Batch):
     def _stack(self, observations: Sequence[object]) -> Array:
         if self.raw:
             return np.fromiter(observations, object).reshape(self.shape)
-        stacked = np.array(observations, self.dtype)
+        stacked: Array = np.array(observations, self.dtype)
         return stacked.reshape(self.shape + stacked.shape[1:])
 
     def step(self, action: Array, wanted: Array | None = None) -> Step:

@@ -13,7 +13,7 @@ from .. import envs, law, simulators
 from ..plots import Chart, Record, Series, Views
 from ..simulators.videos import Videos
 from ..support import About, InputError, Json, changed
-from ..support.learners import Control, network_size
+from ..support.learners import Control, check_warmup, network_size
 from ..sweep import Cell, Data, Job, Needs, Outputs, split
 from .study import (
     ByMethod,
@@ -24,7 +24,7 @@ from .study import (
     methods_records,
     methods_table,
 )
-from .training import check_warmup, repeated, with_pauses
+from .training import repeated, with_pauses
 
 if TYPE_CHECKING:
     from ..pse import Actor

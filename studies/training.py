@@ -42,19 +42,8 @@ def q_config(
         config = changed(config, {"device": device}, owner)
     elif device != "cpu":
         raise InputError("a tabular learner runs on the CPU, so it takes no device")
-    check_warmup(config.steps, config.warmup + config.learn_every - 1)
-    if config.learn_every > config.steps - config.warmup:
-        raise InputError(f"with learn_every={config.learn_every} this run would never learn")
+    config.check_that_it_learns()
     return config
-
-
-def check_warmup(steps: int, warmup: int) -> None:
-    """Refuse a run that would end before its first update."""
-    if steps <= warmup:
-        raise InputError(
-            f"{steps:,} steps end within the warm-up of {warmup:,}, so nothing would be learned: "
-            "use more --steps, or --learner warmup=N"
-        )
 
 
 def copies_of(config: TabularConfig) -> int:

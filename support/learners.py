@@ -47,6 +47,12 @@ class TabularConfig(Checked):
     learn_every: Annotated[int, About("steps between updates", low=1)] = 1
     discover: Annotated[bool, About("estimate the actions' similarity K from experience")] = False
 
+    def check_that_it_learns(self) -> None:
+        """Refuse settings under which no update would be made."""
+        check_warmup(self.steps, self.warmup)
+        if self.learn_every > self.steps - self.warmup:
+            raise InputError(f"with learn_every={self.learn_every} this run would never learn")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Config(TabularConfig):
@@ -123,6 +129,26 @@ class Control(Checked):
     temperature: Temperature = 0.1
     beta: Beta = 0.1
     device: Device = "cpu"
+
+
+def check_warmup(steps: int, warmup: int) -> None:
+    """Refuse a run that would end before its first update."""
+    if steps <= warmup:
+        raise InputError(
+            f"{steps:,} steps end within the warm-up of {warmup:,}, so nothing would be learned: "
+            "use more --steps, or --learner warmup=N"
+        )
+
+
+def check_population(config: Config, shape: tuple[int, int], rngs: object) -> None:
+    """Refuse a DQN's settings or generators if they do not suit a batch of this shape."""
+    agents, copies = shape
+    if not isinstance(rngs, Sequence) or len(rngs) != agents:
+        raise InputError(f"rngs must be a list with one generator for each of {agents} agents")
+    if config.copies not in (1, copies):
+        raise InputError(f"copies is {config.copies}, but the batch has {copies} for each agent")
+    if config.standardise and config.warmup * copies < 10:
+        raise InputError("standardise measures the inputs in the warm-up, so that must be longer")
 
 
 def network_size(

@@ -2,6 +2,7 @@ import copy
 import dataclasses
 import itertools
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -171,3 +172,56 @@ def test_the_targets_table_holds_what_its_network_would_say():
             direct = agent.target.network(agent.inputs(seen))
             torch.testing.assert_close(agent.target(seen), direct)
     assert agent.target.is_known.sum() > 20
+
+
+def lake(rng):
+    return simulators.Gyms([[gym.make("FrozenLake-v1", is_slippery=False)]], rng)
+
+
+@pytest.mark.parametrize("learner", ["tabular", "dqn"])
+def test_numbered_observations_of_a_real_environment_need_no_wrapper(learner):
+    rng = np.random.default_rng(0)
+    batch = lake(rng)
+    if learner == "tabular":
+        agent = Tabular(batch, TabularConfig(steps=6000, rate=1, gamma=0.9, epsilon=1))
+    else:
+        agent = DQN(batch, Config(steps=4000, gamma=0.9, epsilon=1, learn_every=2), [rng])
+    list(train(agent, batch, rng))
+    assert envs.play(agent.act, lake(rng)).returns.item() == 1
+
+
+def test_a_state_stays_as_it_was_taken_and_weights_can_be_saved():
+    rng = np.random.default_rng(0)
+    batch = lake(rng)
+    config = Config(steps=60, target_every=10)
+    agent = DQN(batch, config, [rng])
+    for step in train(agent, batch, rng):
+        if step == 20:
+            state = agent.state_dict()
+            target = agent.target.network.dense.clone()
+    assert torch.equal(state["target"]["network"]["dense"], target)
+    assert state["optimiser"]["steps"][0] == 20
+    np.savez("weights.npz", **agent.weights())
+    other = DQN(batch, config, [rng])
+    other.load_weights(dict(np.load("weights.npz")))
+    every = np.arange(16)[None]
+    np.testing.assert_array_equal(other.values(every), agent.values(every))
+
+
+@pytest.mark.parametrize(
+    ("settings", "k", "cause"),
+    [
+        ({"warmup": 1000}, None, "within the warm-up"),
+        ({"learn_every": 1000}, None, "never learn"),
+        ({"copies": 8}, None, "the batch has 1"),
+        ({"standardise": True}, None, "warm-up"),
+        ({"conv": [[8, 3, 1]]}, None, "cannot read inputs"),
+        ({"discover": True}, np.eye(4), "cannot also be given"),
+        ({}, 1 - np.eye(4), "diagonal"),
+    ],
+)
+def test_settings_that_would_be_ignored_are_refused(settings, k, cause):
+    rng = np.random.default_rng(0)
+    batch = lake(rng)
+    with pytest.raises(ValueError, match=cause):
+        list(train(DQN(batch, Config(steps=100, **settings), [rng], k), batch, rng))

@@ -200,3 +200,13 @@ def test_colours_teach_both_to_jump_and_to_run():
     assert (result.maps["pse"] * result.training).sum() >= 17  # of 18 red ones, to jump
     assert result.solved_green["pse"][0] > 30  # where a jump fails
     assert saved(result, "solved", obstacle="green") == result.solved_green["pse"]
+
+
+def test_the_losses_take_arrays_and_refuse_bad_numbers():
+    z = torch.eye(2, requires_grad=True)
+    assert pse.distance_loss(z, z, np.zeros((2, 2))).item() == pytest.approx(1)
+    with pytest.raises(ValueError, match="d must be"):
+        pse.distance_loss(z, z, np.zeros(2))
+    for temperature, beta in (0, None), (-0.1, 1), (1, 0):
+        with pytest.raises(ValueError, match="above 0"):
+            pse.contrastive_loss(z, z, np.zeros((2, 2)), temperature, beta)
