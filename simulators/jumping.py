@@ -7,6 +7,7 @@ obstacle pays to be run into instead.
 156
 """
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -94,6 +95,7 @@ class Jump:
             return self.position - AGENT_WIDTH + 1
         return self.position - RUN_UP + 1
 
+    @functools.cache  # noqa: B019 - there are few tasks, and every test replays them all
     def demonstration(self) -> Demonstration:
         """Return the best episode."""
         best = Demonstration([], [], [])
