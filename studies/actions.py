@@ -194,7 +194,7 @@ def _what_moves_together(agent: "Learner", k: Array) -> Outputs:
 class SmallGap(ActionGap):
     """A gap in a small task, whose seeds train as populations."""
 
-    cost = "2 min"
+    cost = "3 min"
     paper = {"seeds": 30}
 
     seeds: Seeds = 8
