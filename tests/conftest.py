@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# The tests already fill the cores, so a second worker for a run would only import torch again.
+os.environ["LOKY_MAX_CPU_COUNT"] = "1"
 
 ROOT = Path(__file__).parent.parent
 SOURCES = [

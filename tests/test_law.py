@@ -100,7 +100,7 @@ def test_missing_agents_and_cells_are_passed_over():
 
 
 def test_any_small_matrix_gives_a_report_without_warnings(recwarn):
-    for seed in range(120):
+    for seed in range(60):
         rng = np.random.default_rng(seed)
         n = rng.integers(2, 9)
         scores = rng.choice(

@@ -163,7 +163,8 @@ def test_a_mangled_folder_gives_the_right_result_or_one_line(hue):
         whole = path.read_bytes()
         at = rng.integers(len(whole))
         rest = whole[at + rng.choice([1, 9999]) :]
-        path.write_bytes(whole[:at] + rng.choice([b"\xff", b"\0", b"#]"]) + rest)
+        junk = [b"\xff", b"\0", b"#]"][rng.integers(3)]
+        path.write_bytes(whole[:at] + junk + rest)
         if path.name in ("run.json", "result.json"):
             with pytest.raises(gengrad.InputError, match=f"{path.name} is damaged"):
                 gengrad.load("run")
