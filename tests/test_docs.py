@@ -1,5 +1,5 @@
 import doctest
-import importlib
+import importlib.util
 import json
 import os
 import re
@@ -29,7 +29,10 @@ def test_every_command_parses_and_its_settings_belong_to_its_study():
     for line in commands:
         args = command.parse(shlex.split(line))
         if not args.study.endswith(".py"):
-            configure(STUDIES[args.study], command.settings_in(args)).described()
+            study = configure(STUDIES[args.study], command.settings_in(args))
+            needs_sb3 = getattr(study, "agent", "") == "ppo"
+            if not needs_sb3 or importlib.util.find_spec("stable_baselines3"):
+                study.described()
 
 
 def test_links_lead_to_files_and_headings():

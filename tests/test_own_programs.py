@@ -273,3 +273,4 @@ def test_policies_stay_with_their_stimuli_when_a_flag_reorders_them():
     )
     assert paid("--values", 2, 1, "--out", "run") == [22, 21]
     assert gengrad.load("run").settings.episodes == 100
+    assert "PPO" not in str(gengrad.load("run"))
