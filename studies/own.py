@@ -74,10 +74,6 @@ class UsersTask(GymGradient):
                 "rewards and endings at every value (if only skilled play meets it, add --force)"
             )
 
-    def rounding_notes(self) -> list[str]:
-        """The user's own agents are no PPO, whatever a preset says."""
-        return [] if self.brings_agents() else super().rounding_notes()
-
     def check_spaces(self) -> None:
         """Refuse stimuli under which one network could not be used."""
         sizes = set()
@@ -264,15 +260,15 @@ class Own(UsersTask):
         """Say whether the agents are gengrad's own Q-learners."""
         return not self.brings_agents() and super().trains_q()
 
+    def rounding_notes(self) -> list[str]:
+        """The user's own agents are no PPO, whatever a preset says."""
+        return [] if self.brings_agents() else super().rounding_notes()
+
     def described_learner(self) -> dict[str, object]:
         """Return the learner's steps and settings."""
         if self.brings_agents():
             return {"agent": "own", "steps": self.steps or OWN_STEPS}
         return super().described_learner()
-
-    def rounding_notes(self) -> list[str]:
-        """The user's own agents are no PPO, whatever a preset says."""
-        return [] if self.brings_agents() else super().rounding_notes()
 
     def check_spaces(self) -> None:
         """The user's own agents may cope with any spaces."""
