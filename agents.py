@@ -268,7 +268,7 @@ class DQN(Learner):
         self.inputs = Inputs(batch.observation, batch.frames, config.device)
         self.online = Networks(self.inputs.shape, batch.actions, config, rngs)
         self.target = Target(self.online, self.inputs, batch.observations, config)
-        self.optimiser = Adam(self.online.parameters())
+        self.optimiser = Adam(self.online.parameters(), config.weight_decay)
         self.replay = Replay(batch.observation, config)
         self.updates = 0
 

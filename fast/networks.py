@@ -196,8 +196,9 @@ class _Dense(torch.autograd.Function):
 class Adam:
     """torch's fused Adam step, without the second that its optimiser classes take to import."""
 
-    def __init__(self, weights: Iterable[Tensor]) -> None:
+    def __init__(self, weights: Iterable[Tensor], decay: float = 0.0) -> None:
         self.weights = list(weights)
+        self.decay = decay
         self.state = {
             "first": [torch.zeros_like(weight) for weight in self.weights],
             "second": [torch.zeros_like(weight) for weight in self.weights],
@@ -210,7 +211,10 @@ class Adam:
             weight.grad = None
 
     def step(self, rate: float) -> None:
-        """Move the weights."""
+        """Shrink the weights by their decay (Loshchilov and Hutter 2019), and move them."""
+        if self.decay:
+            for weight in self.weights:
+                weight.data.mul_(max(1 - rate * self.decay, 0))
         adam(
             [weight.data for weight in self.weights],
             [weight.grad for weight in self.weights if weight.grad is not None],

@@ -70,6 +70,9 @@ class Config(TabularConfig):
         float, About("how far it moves; below 1 is Polyak averaging", positive=True, high=1)
     ] = 1.0
     reward_scale: Annotated[float, About("a factor on the rewards learned", positive=True)] = 1.0
+    weight_decay: Annotated[
+        float, About("each update shrinks the weights by this times the rate, as in AdamW", low=0)
+    ] = 0.0
     standardise: Annotated[bool, About("scale inputs by their mean and spread in the warm-up")] = (
         False
     )

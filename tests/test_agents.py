@@ -225,3 +225,15 @@ def test_settings_that_would_be_ignored_are_refused(settings, k, cause):
     batch = lake(rng)
     with pytest.raises(ValueError, match=cause):
         list(train(DQN(batch, Config(steps=100, **settings), [rng], k), batch, rng))
+
+
+def test_weight_decay_is_torchs_adamw():
+    from gengrad.fast.networks import Adam
+
+    ours, theirs = (torch.nn.Parameter(torch.linspace(-1, 2, 7)) for _ in range(2))
+    optimiser, peer = Adam([ours], decay=0.7), torch.optim.AdamW([theirs], 0.05, weight_decay=0.7)
+    for _ in range(5):
+        ours.grad, theirs.grad = ours.detach().cos(), theirs.detach().cos()
+        optimiser.step(0.05)
+        peer.step()
+    torch.testing.assert_close(ours, theirs)
