@@ -9,6 +9,8 @@
     verdict        beta's interval, the rival curves, and the one verdict
     designs        what a table of scores can be asked: square, partial, or one agent
     analysis       all of that in a row: fit_law
+    profiles, width, comparison   the score along the stimulus; its width; two runs' difference
+    grids          two parameters: city-block against Euclidean distance
     maps, forecasts, neutral, gap, intervals   the other figures of a report
     readers, cells, matrices, long_tables, kinds   files as people save them
 
@@ -19,25 +21,42 @@
 ('exponential', 1.0, 0.3)
 """
 
-from .analysis import fit_law
-from .equations import asymmetry, curve, physical_distance, shepard_normalize, triangle_breaks
+from .analysis import fit_law, refit
+from .comparison import compare, shared_floor
+from .equations import (
+    asymmetry,
+    curve,
+    mixture_mean,
+    physical_distance,
+    shepard_normalize,
+    triangle_breaks,
+)
 from .forecasts import predict, tolerance
 from .gap import action_gap
+from .grids import grid_distance
 from .intervals import jackknife, mean_interval
 from .maps import fit_map
 from .neutral import neutrality
+from .width import half_way, kept
 
 __all__ = [
     "action_gap",
     "asymmetry",
+    "compare",
     "curve",
     "fit_law",
     "fit_map",
+    "grid_distance",
+    "half_way",
     "jackknife",
+    "kept",
     "mean_interval",
+    "mixture_mean",
     "neutrality",
     "physical_distance",
     "predict",
+    "refit",
+    "shared_floor",
     "shepard_normalize",
     "tolerance",
     "triangle_breaks",

@@ -10,8 +10,16 @@ from threadpoolctl import threadpool_limits
 
 from .. import metrics
 from ..support import Array, InputError, Json
-from . import forecasts, maps, verdict
-from .designs import FEWEST_STIMULI, Design, Labels, as_numbers, choose_design, left_out_notes
+from . import forecasts, grids, maps, verdict
+from .designs import (
+    FEWEST_STIMULI,
+    Design,
+    Labels,
+    as_label,
+    as_numbers,
+    choose_design,
+    left_out_notes,
+)
 from .equations import (
     asymmetry,
     known_mean,
@@ -22,8 +30,10 @@ from .equations import (
 from .evidence import CountEvidence, Evidence, ScoreEvidence
 from .fitting import FLOOR
 from .intervals import jackknife, student, without_each_seed
+from .profiles import usable_scores
 from .search import Candidate, Search, dissimilarity, physical_candidate
 from .spaces import Free, Ring
+from .width import add_width
 
 FLAT = 0.1  # scores that scatter by less than this share of their size may be called flat
 
@@ -53,13 +63,16 @@ def fit_law(
     counts: bool = False,
     measure: str = "the score",
     excuses: Mapping[Hashable, str] | None = None,
+    facts: Json | None = None,
 ) -> Json:
     """Test the law on scores[seed, trained on, tested on], or on one matrix. NaN is missing.
 
     `floor` is the score that means that nothing carried over, which is estimated if it is None.
     The columns are the `stimuli`, and so are the rows unless they are `trained`. Numbers, which may
     repeat with a `period`, add the physical space. With `counts`, the columns are responses.
-    `measure` names the scores in the verdict, and `excuses` say why a row is empty.
+    `measure` names the scores in the verdict, and `excuses` say why a row is empty. `facts` are
+    what else a study knows, such as its `failed` agents and their `own` scores. They join
+    the result.
     """
     returns = checked_scores(scores)
     if trained is None and returns.shape[1] != returns.shape[2]:
@@ -75,6 +88,9 @@ def fit_law(
     result = maps.empty_result()
     result |= {"measure": measure, "returns": returns, "period": period}
     result |= {"stimuli": _names(tested), "trained": _names(rows)}
+    result["has_values"] = stimuli is not None
+    result |= facts or {}
+    returns = usable_scores(result)
     result["asked"] = {"floor": floor, "period": period, "dims": dims, "p": p}
     if floor is not None:
         result |= {"floor": floor, "floor_source": "given"}
@@ -83,12 +99,31 @@ def fit_law(
     else:
         design = choose_design(returns, rows, tested, floor, excuses or {})
     result["design"] = design.name
-    result["notes"] += design.notes
+    result["notes"] = [*result.get("remarks", []), *design.notes]
+    if design.name == "one agent":
+        result["origin"] = _names(design.trained)[0]
     result["fitted"] = [tested.index(label) for label in design.tested]
     with threadpool_limits(1):
         reason = _fit(result, design, question)
     _add_directed_figures(result, returns, rows, tested, question)
+    add_width(result)
     return result | {"verdict": verdict.in_words(result, reason)}
+
+
+def refit(result: Json, floor: float) -> Json:
+    """Return a gradient's result as it would be with this floor."""
+    if (
+        result["kind"] != "gradient"
+        or result["returns"] is None
+        or result.get("read_as") == "counts"
+    ):
+        raise InputError("only a gradient of scores has a floor")
+    asked = result["asked"] | {"floor": floor}
+    fitted = {*maps.empty_result(), "asked", "verdict", "fitted", "origin"} - {"readout"}
+    facts = {name: value for name, value in result.items() if name not in fitted}
+    if result["has_values"]:
+        asked |= {"stimuli": result["stimuli"], "trained": result["trained"]}
+    return fit_law(result["returns"], **asked, facts=facts)
 
 
 def _names(labels: Labels) -> list[Hashable]:
@@ -118,7 +153,7 @@ def _checked_labels(labels: Labels | None, count: int, name: str, each: str) -> 
     if labels is None:
         return [_Unnamed(f"#{i}") for i in range(count)]
     given = labels if np.iterable(labels) else [labels]
-    found = [label.item() if isinstance(label, np.generic) else label for label in given]
+    found = [as_label(label) for label in given]
     if not len(found) == len(set(found)) == count:
         raise InputError(f"{name} must be {count} different labels, one for each {each}")
     if any(isinstance(label, float) and not np.isfinite(label) for label in found):
@@ -201,7 +236,8 @@ def _fit(result: Json, design: Design, question: Question) -> str:
         )
     if np.ptp(evidence.rough_g[evidence.others]) < 1e-9:
         return "every other stimulus scores the same, so the fall lies between the ones tested"
-    judged = _judge_spaces(design, distances, evidence, question, rng)
+    physical = _physical_fit(result, design, evidence, question)
+    judged = _judge_spaces(design, physical, evidence, question, rng)
     chosen = next(iter(judged.values()))
     _add_curves(result, judged, evidence, units)
     if "latent" in judged:
@@ -209,6 +245,7 @@ def _fit(result: Json, design: Design, question: Question) -> str:
     if chosen.has_curve:
         _add_checks(result, design, chosen, evidence)
         return ""
+    result["metric"] = None
     if not question.are_counts and (flat := _flatness(design, units, question.floor, most=FLAT)):
         result["shape"] = "flat"
         return flat
@@ -248,9 +285,22 @@ def _flatness(design: Design, units: _Units, floor: float | None, most: float) -
     return f"it stays near {np.nanmean(mean):.3g} whatever the change"
 
 
+def _physical_fit(
+    result: Json, design: Design, evidence: Evidence, question: Question
+) -> Candidate | None:
+    """Fit the stimuli's own distances. Two parameters add the question of their metric."""
+    differences = design.differences(question.period)
+    if differences is None:
+        return None
+    if len(differences) == 1:
+        return physical_candidate(differences[0], evidence)
+    candidate, result["metric"] = grids.judge_metrics(differences, evidence)
+    return candidate
+
+
 def _judge_spaces(
     design: Design,
-    distances: Array | None,
+    physical: Candidate | None,
     evidence: Evidence,
     question: Question,
     rng: np.random.Generator,
@@ -262,12 +312,12 @@ def _judge_spaces(
         search = Search(evidence, as_numbers(design.tested), question.period, rng)
         candidates["latent"] = search.best(question.dims, question.p)
         tried = search.tried
-    if distances is not None:
-        candidates["physical"] = physical_candidate(distances, evidence)
+    if physical is not None:
+        candidates["physical"] = physical
     best = next(iter(candidates))
     if len(candidates) == 2 and not (question.dims or question.p):
-        latent, physical = (each.errors for each in candidates.values())
-        best = "latent" if evidence.predicts_better(latent, physical) else "physical"
+        both = (each.errors for each in candidates.values())
+        best = "latent" if evidence.predicts_better(*both) else "physical"
     # A space that predicts a little better, though not clearly, may yet be the true one.
     errors = candidates[best].errors
     contenders = [each for each in tried if evidence.predicts_better(each.errors, errors)]
@@ -392,7 +442,7 @@ def _add_directed_figures(
             )
         versions = (versions - floor).clip(min=0)
         result["g"] = _generalization(versions[0])
-    if question.are_counts:
+    if question.are_counts or isinstance(tested[0], tuple):  # a grid has no one direction
         return
     if (versions < 0).any():  # shares mean nothing, so take each score less the one at home
         own = np.diagonal(versions, 0, 1, 2)[:, None, :]

@@ -34,17 +34,45 @@ class Design(NamedTuple):
 
     def distances(self, period: float | None) -> Array | None:
         """Return each cell's physical distance, if the stimuli are numbers."""
-        trained = as_numbers(self.trained)
-        tested = as_numbers(self.tested)
-        if trained is None or tested is None:
+        differences = self.differences(period)
+        if differences is None or len(differences) == 1:
+            return None if differences is None else differences[0]
+        ranges = differences.max((1, 2), keepdims=True, initial=1e-300)
+        return np.asarray(np.linalg.norm(differences / ranges, axis=0))  # until they are weighed
+
+    def differences(self, period: float | None) -> Array | None:
+        """Return each cell's distance along each parameter, as [parameter, trained, tested]."""
+        points = as_points([*self.trained, *self.tested])
+        if points is None:
             return None
-        return physical_distance(trained, period, tested)
+        rows = len(self.trained)
+        return np.array([physical_distance(x[:rows], period, x[rows:]) for x in points.T])
 
 
 def as_numbers(labels: Labels) -> Array | None:
     """Return labels as an array, if they are all numbers."""
     if all(isinstance(label, numbers.Real) for label in labels):
         return np.array(labels, float)
+    return None
+
+
+def as_label(value: object) -> Hashable:
+    """Return a stimulus as a label. JSON holds a grid's pair of values as a list."""
+    if isinstance(value, list | np.ndarray):
+        return tuple(map(as_label, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def as_points(labels: Sequence[object]) -> Array | None:
+    """Return [label, parameter], if the labels are all numbers or all pairs of numbers.
+
+    >>> as_points([(1, 2), (3, 4)]).shape, as_points([1, 2]).shape, as_points(["a", 1])
+    ((2, 2), (2, 1), None)
+    """
+    rows = [x if isinstance(x, tuple | list) else [x] for x in labels]
+    are_numbers = all(isinstance(x, numbers.Real) for row in rows for x in row)
+    if are_numbers and set(map(len, rows)) in ({1}, {2}):
+        return np.array(rows, float)
     return None
 
 

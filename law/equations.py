@@ -96,3 +96,17 @@ def physical_distance(
     if period is None:
         return d
     return np.asarray(np.minimum(d % period, -d % period))
+
+
+def mixture_mean(values: Array, period: float | None = None) -> float:
+    """Return the mean of a mixture's stimuli. A circle is cut open at their widest gap.
+
+    >>> mixture_mean(np.array([0, 30]), 360), mixture_mean(np.array([350, 30]), 360)
+    (15.0, 10.0)
+    """
+    if period is None or np.ptp(values) <= period / 2:
+        return float(np.mean(values))
+    around = np.sort(values % period)
+    gaps = np.diff(around, prepend=around[-1] - period)
+    first = around[gaps.argmax()]
+    return float((first + np.mean((around - first) % period)) % period)

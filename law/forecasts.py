@@ -80,8 +80,6 @@ def tolerance(p: Array, change: Array, share: float) -> Json:
     >>> tolerance(p, physical_distance(np.arange(3)), 0.9)["change"]
     1.0
     """
-    if not 0 < share <= 1:
-        raise InputError(f"the share must be above 0 and at most 1, not {share}")
     kept = p / np.where(p.diagonal() > 0, p.diagonal(), np.nan)[:, None]
     known = ~np.isnan(kept) & ~np.eye(len(p), dtype=bool)
     change = change.round(9)

@@ -44,12 +44,20 @@ FIELDS = [
     "triangle",
     "prediction",
     "tolerance",
+    "readout",
+    "width",
+    "width_ci",
+    "width_at_least",
+    "profile",
+    "metric",
 ]
 
 
 def empty_result() -> Json:
     """Return a gradient's result in which nothing is known yet."""
-    return {"kind": "gradient", "shape": "undetermined", "notes": []} | dict.fromkeys(FIELDS)
+    return {"kind": "gradient", "shape": "undetermined", "notes": [], "widths": []} | dict.fromkeys(
+        FIELDS
+    )
 
 
 def check_space(n: int, dims: int | None, p: float | None) -> None:

@@ -39,12 +39,17 @@ def tested(starts: Fit, evidence: Evidence) -> Candidate:
     return Candidate(fit, evidence.errors(fit))
 
 
-def physical_candidate(distance: Array, evidence: Evidence) -> Candidate:
-    """Fit the curve against the stimuli's own distances."""
+def physical_starts(distance: Array, evidence: Evidence) -> Fit:
+    """Return curves of a few scales, gentle and steep, against the stimuli's own distances."""
     scales = np.quantile(distance[evidence.others], [0.1, 0.5, 1]).clip(min=1e-9 * distance.max())
     scales, betas = (grid.ravel() for grid in np.meshgrid(scales, START_BETAS))
     no_points = np.zeros((0, len(scales), len(distance)))
-    return tested(begin(Physical(distance), no_points, scales, betas, evidence.whole), evidence)
+    return begin(Physical(distance), no_points, scales, betas, evidence.whole)
+
+
+def physical_candidate(distance: Array, evidence: Evidence) -> Candidate:
+    """Fit the curve against the stimuli's own distances."""
+    return tested(physical_starts(distance, evidence), evidence)
 
 
 class Search:
