@@ -422,12 +422,12 @@ def spinach(rows: str) -> Table:
 
 
 class CartPoles(Dynamics):
-    """Gymnasium's CartPole-v1, with half the pole's length given for each agent or each copy."""
+    """Gymnasium's CartPole-v1, with a stimulus for each agent or copy: half the pole's length."""
 
     actions = 2
 
     def __init__(self, length: Array, copies: int, rng: Generator, limit: int = 500) -> None:
-        self.length = np.reshape(length, (len(length), -1))
+        self.stimuli = np.reshape(length, (len(length), -1))
         super().__init__((len(length), copies), limit, rng)
 
     def start(self) -> Array:
@@ -439,13 +439,14 @@ class CartPoles(Dynamics):
         gravity = 9.8
         pole_mass = 0.1
         total_mass = 1.1
+        length = self.stimuli
         _, speed, angle, spin = state.transpose(2, 0, 1)
         sin = np.sin(angle)
         cos = np.cos(angle)
         force = 20 * action - 10
-        moment = pole_mass * self.length / total_mass
+        moment = pole_mass * length / total_mass
         push = force / total_mass + moment * spin**2 * sin
-        inertia = self.length * (4 / 3 - pole_mass / total_mass * cos**2)
+        inertia = length * (4 / 3 - pole_mass / total_mass * cos**2)
         spin_change = (gravity * sin - cos * push) / inertia
         speed_change = push - moment * spin_change * cos
         state = state + 0.02 * np.stack([speed, speed_change, spin, spin_change], axis=-1)

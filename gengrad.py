@@ -1,7 +1,9 @@
 """Measure how far what an RL agent learned carries over: across stimuli, actions and states.
 
     run       run a study, or resume it, and return its result
+    probe     test a run's saved agents, or your own, on any stimuli
     load      the result in a run folder
+    compare   whether later runs are wider than the first
     fit_law   test Shepard's law on a train-by-test matrix
     fit       the same, for a matrix in a file
     nmds      non-metric multidimensional scaling
@@ -36,8 +38,9 @@ from . import envs, law, metrics, simulators, sweep
 from .law import readers
 from .law.long_tables import Asked
 from .metrics import bisimulation, nmds, optimal_policy, psm, trajectory_psm
-from .studies import command, console, reports
+from .studies import command, comparisons, console, reports
 from .studies.launching import launch
+from .studies.probing import Probe
 from .studies.results import Result
 from .support import InputError
 from .sweep import RunError
@@ -48,6 +51,7 @@ __all__ = [
     "Result",
     "RunError",
     "bisimulation",
+    "compare",
     "envs",
     "fit",
     "fit_law",
@@ -57,6 +61,7 @@ __all__ = [
     "metrics",
     "nmds",
     "optimal_policy",
+    "probe",
     "psm",
     "run",
     "simulators",
@@ -72,7 +77,7 @@ def __getattr__(name: str) -> object:
 
 
 def run(
-    study: str | Path | Callable[..., object],
+    study: str | Path | Callable[..., object] | Probe,
     *,
     out: str | Path | None = None,
     workers: int | None = None,
@@ -94,12 +99,36 @@ def run(
     if not (executor or scheduler):
         local_workers(checked, options)  # so that a run that is too large leaves no folder
     folder = sweep.Folder.prepare(checked, out)
-    return Result(sweep.run(checked, folder, options, executor), folder=str(folder.path))
+    sweep.run(checked, folder, options, executor)
+    return Result.read(folder)
+
+
+def probe(source: object, make_env: object = None, **settings: object) -> Result:
+    """Test agents without training them, and return the result. It resumes, as a run does.
+
+    `source` is a run's folder or result, a policy, or a list of policies with one for each seed.
+    A policy's task is `make_env(stimulus)`, or else `env` with `vary`. The settings are the command
+    line's flags, such as `values` and `readout`.
+    """
+    return run(Probe.of(source, make_env), **settings)  # type: ignore[arg-type]
 
 
 def load(folder: str | Path) -> Result:
     """Return the result in a finished run folder."""
-    return Result(sweep.Folder(folder).result(), folder=str(folder))
+    return Result.read(sweep.Folder(folder))
+
+
+def compare(
+    *runs: str | Path | Result, names: Sequence[str] | None = None, floor: float | None = None
+) -> Result:
+    """Return `runs` with one floor, and `comparisons` of each later one with the first.
+
+    Each run is a folder or a result. By default they are named by the settings that differ.
+    """
+    if len(runs) < 2:
+        raise InputError("a comparison needs two runs or more")
+    results = [each if isinstance(each, dict) else load(each) for each in runs]
+    return Result(comparisons.compared(results, names, floor))
 
 
 def fit_law(
@@ -147,19 +176,27 @@ def fit(
     results = []
     for table in tables:
         found = sweep.plain(readers.fit_table(table, kind, options)) | origin
-        results.append(Result(found, group=table.group) if table.group else Result(found))
-    return results[0] if len(results) == 1 else Result(runs=results)
+        results.append(
+            found | {"group": table.group, "name": table.group} if table.group else found
+        )
+    if len(results) == 1:
+        return Result(results[0])
+    if any(each["read_as"] != "scores" for each in results):
+        return Result(runs=results)
+    return Result(runs=results, **comparisons.against_the_first(results, law.shared_floor(results)))
 
 
 def main(words: Sequence[str] | None = None) -> NoReturn:
     """Run the command line. Exit with 0 if done, 1 if failed, 2 for bad input, 130 if stopped."""
     given = sys.argv[1:] if words is None else words
-    console.exit_after(lambda: _obey(command.parse(given)), resumable="run" in given)
+    console.exit_after(
+        lambda: _obey(command.parse(given)), resumable=bool({"run", "probe"} & set(given))
+    )
 
 
 def _obey(args: argparse.Namespace) -> None:
     args.ascii = args.ascii or not console.speaks_unicode()
-    if args.command == "run":
+    if args.command in ("run", "probe"):
         _run(args)
     elif args.command == "watch":
         _watch(args)
@@ -174,7 +211,7 @@ def _obey(args: argparse.Namespace) -> None:
 def _run(args: argparse.Namespace) -> None:
     order = console.prepare(args)
     if args.plain or args.json or not console.has_terminal():
-        console.show([console.carry_out(order)], args)
+        console.show(console.carry_out(order), args)
     else:
         _open_ui(args, order)
 
@@ -190,7 +227,7 @@ def _watch(args: argparse.Namespace) -> None:
         console.follow(folder)
     if folder.state() == "failed":
         raise RunError(folder.progress().error)
-    console.show([load(folder.path)], args)
+    console.show(load(folder.path), args)
 
 
 def _report(args: argparse.Namespace) -> None:
@@ -198,13 +235,18 @@ def _report(args: argparse.Namespace) -> None:
         reports.check_destination(args.save, [Path(args.file)] if args.command == "fit" else [])
     if args.command == "fit":
         names = "train", "test", "score", "by", "dims", "p", "floor", "period"
-        results = fit(args.file, args.kind, **{name: vars(args)[name] for name in names}).parts()
+        result = fit(args.file, args.kind, **{name: vars(args)[name] for name in names})
+    elif len(args.folders) > 1:
+        result = compare(*args.folders, names=args.names, floor=args.floor)
+    elif args.names:
+        raise InputError("--names tells compared runs apart, and there is only one")
     else:
-        results = [load(folder) for folder in args.folders]
-    console.answer_questions(results, args)
+        result = load(args.folders[0])
+        if args.floor is not None:
+            result = Result(sweep.plain(law.refit(result, args.floor)))
     if args.save:
-        reports.save(results, args.save, args.log)
-    console.show(results, args)
+        reports.save(result, args.save, console.look_in(args))
+    console.show(result, args)
 
 
 def _open_ui(args: argparse.Namespace, first: sweep.Folder | console.Order | None = None) -> None:
@@ -217,7 +259,7 @@ def _open_ui(args: argparse.Namespace, first: sweep.Folder | console.Order | Non
     if folder.state() == "running":
         console.say(f"The run goes on. Come back to it with: gengrad watch {folder.path}")
     elif folder.state() == "finished":
-        console.show([load(folder.path)], args)
+        console.show(load(folder.path), args)
     elif folder.state() == "failed":
         raise RunError(folder.progress().error)
 

@@ -18,7 +18,8 @@ from textual.app import App
 from textual.binding import Binding, BindingType
 
 from . import plots, sweep
-from .studies import STUDIES, Study, command, console, reports
+from .studies import STUDIES, Study, command, comparisons, console, reports
+from .studies.results import Result
 from .support import InputError, Json, fields_of
 from .sweep import Folder
 from .ui.page import Page
@@ -218,7 +219,7 @@ class Run(AppPage):
     def __init__(self, folders: list[Folder], ascii: bool) -> None:
         super().__init__(ascii)
         self.folders = folders
-        self.results: list[Json] = []
+        self.results: Json = {}
         self.final: sweep.Progress | None = None  # once there are results, nothing changes
         self.names: list[str] = []  # of the views
         self.view = ""
@@ -249,7 +250,8 @@ class Run(AppPage):
         state = self.app.launcher.state(self.folders[0])
         now = (self.final or self.folders[0].progress())._replace(state=state)
         if not self.results and (state == "finished" or len(self.folders) > 1):
-            self.results = [each.result() | {"folder": str(each.path)} for each in self.folders]
+            runs = [Result.read(folder) for folder in self.folders]
+            self.results = runs[0] if len(runs) == 1 else comparisons.compared(runs, None, None)
             self.final = now
             self.view = ""
         return now
@@ -300,7 +302,7 @@ class Run(AppPage):
         if len(self.folders) == 1:
             views |= reports.live(self.folders[0].plan, now)
         figures = views.pop("Figures", [])
-        if notes := reports.notes(self.results):
+        if self.results and (notes := reports.notes(self.results)):
             figures.append(plots.Words("", notes))
         views["Figures"] = [*figures, plots.Words("The same from a shell", self.commands())]
         return {name: panels for name, panels in views.items() if panels}
@@ -341,7 +343,7 @@ class Run(AppPage):
         path = Path(name).expanduser()
 
         def save() -> None:
-            reports.save(self.results, path, self.log_axis)
+            reports.save(self.results, path, reports.Look(log=self.log_axis))
             self.message = f"Saved, as by: {self.commands()[-1]} --save {shlex.quote(name)}"
 
         sources = [file for folder in self.folders for file in reports.folder_sources(folder)]

@@ -1,12 +1,14 @@
 """Simulate known laws, and report how well fit_law recovers them.
 
-    python benchmarks/calibration.py [laws|designs|others] [--draws N] [--first SEED]
+    python benchmarks/calibration.py [laws|designs|others|widths] [--draws N] [--first SEED]
 
 `laws` has scores that fall to a known floor of 0, in latent spaces. `designs` has the data that
 people have: chance levels, circles, one seed and counts. `others` has more designs of those kinds.
+`widths` trains 60 seeds of the hue study, once, and tests widths and comparisons on their noise.
 """
 
 import argparse
+import functools
 import itertools
 import os
 from collections.abc import Callable, Sequence
@@ -18,6 +20,8 @@ from numpy.random import Generator
 from scipy.spatial.distance import cdist
 
 import gengrad
+from gengrad.law.maps import empty_result
+from gengrad.law.width import add_width
 from gengrad.support import Array, Json
 
 SHAPES = {0.7: "stretched", 1.0: "exponential", 2.0: "gaussian", 4.0: "compressed"}
@@ -216,10 +220,87 @@ def designs(names: Sequence[str], seeds: range) -> None:
     )
 
 
+HUES = np.arange(0, 121, 15)
+WIDENING = 1.15
+
+
+def as_run(scores: Array, trained: Sequence[float], first_seed: int) -> Json:
+    """Return what a width and a comparison read of a run, without the fit of its curve."""
+    run = empty_result() | {"returns": scores, "stimuli": HUES.tolist(), "trained": list(trained)}
+    run |= {"floor": 0.0, "period": 360, "first_seed": first_seed}
+    add_width(run)
+    return run
+
+
+def flanks_of(real: Array) -> Array:
+    """Return the real agents' errors of log width, as [seed, agent].
+
+    Only the agents near the ends reach a half-way point, so theirs are lent to the others.
+    """
+    errors = []
+    for row in 0, 1, -2, -1:
+        outwards = real[:, row, row:] if row >= 0 else real[:, row, row::-1]
+        change = HUES[: outwards.shape[1]].astype(float)
+        log_width = np.log(gengrad.law.half_way(change, outwards / outwards[:, :1]).clip(max=120))
+        errors.append(log_width - log_width.mean())
+    return np.transpose(errors)
+
+
+def simulated(width: float, real: Array, rng: Generator, seeds: int) -> Array:
+    """Return cliffs like the hue study's, with the real agents' scatter of widths and of tops."""
+    change = HUES - HUES[:, None]
+    flanks = rng.choice(flanks_of(real).ravel(), (seeds, len(HUES), 2))
+    scale = width * np.exp(np.where(change < 0, flanks[..., :1], flanks[..., 1:]))
+    near = real[:, abs(change) <= 15]
+    tops = rng.choice(near.ravel(), scale.shape)
+    return np.asarray(tops * 0.5 ** ((abs(change) / scale) ** 6))
+
+
+def width_trial(real: Array, rows: list[int], truth: float, seed: int) -> dict[str, bool]:
+    """Draw groups of 5 seeds, real and simulated, and say what was found."""
+    rng = np.random.default_rng([seed, len(rows)])
+
+    def run(scores: Array, first_seed: int = 0) -> Json:
+        return as_run(scores[:, rows], HUES[rows].tolist(), first_seed)
+
+    def interval(first: Json, later: Json) -> list[float]:
+        return gengrad.law.compare(first, later, 0.0)["width_difference_ci"] or [-np.inf, np.inf]
+
+    def covers(found: Json, width: float) -> bool:
+        return found["width"] is not None and found["width_ci"][0] <= width <= found["width_ci"][1]
+
+    one, other = real[rng.permutation(len(real))[:10].reshape(2, 5)]
+    plain, wider = (simulated(80 * factor, real, rng, 5) for factor in (1, WIDENING))
+    return {
+        "False alarms, real runs": np.prod(interval(run(one), run(other, 5))) > 0,
+        "the same, paired": np.prod(interval(run(one), run(other))) > 0,
+        "Finds 15% wider, simulated": interval(run(plain), run(wider, 5))[0] > 0,
+        "the same, with paired seeds": interval(run(plain), run(wider))[0] > 0,
+        "Interval covers, simulated": covers(run(plain), truth),
+        "Covers the 60 real seeds' width": covers(run(one), run(real)["width"]),
+    }
+
+
+def widths(seeds: range) -> None:
+    """Report on the whole hue study, and on agents trained on its first hue alone."""
+    real = gengrad.run("hue", seeds=60, seed=100).returns
+    many = simulated(80, real, np.random.default_rng(0), 20_000).mean(0, keepdims=True)
+    columns = []
+    for rows in list(range(len(HUES))), [0]:
+        truth = as_run(many[:, rows], HUES[rows].tolist(), 0)["width"]
+        with ProcessPoolExecutor(os.cpu_count()) as pool:
+            draw = functools.partial(width_trial, real, rows, truth)
+            columns.append(list(pool.map(draw, seeds, chunksize=20)))
+    print("| With 5 seeds | Trained on each hue | Trained on hue 0 |\n|---|---|---|")
+    for name in columns[0][0]:
+        shares = [f"{np.mean([trial[name] for trial in column]):.1%}" for column in columns]
+        print(f"| {name} | {' | '.join(shares)} |")
+
+
 def main() -> None:
     """Print the tables that the command line asks for."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=["laws", "designs", "others"])
+    parser.add_argument("tables", nargs="*", default=["laws", "designs", "others", "widths"])
     parser.add_argument(
         "--draws", type=int, help="of each case: 20 of the laws, and 40 of the rest"
     )
@@ -229,6 +310,8 @@ def main() -> None:
         seeds = range(args.first, args.first + (args.draws or (20 if table == "laws" else 40)))
         if table == "laws":
             laws(seeds)
+        elif table == "widths":
+            widths(range(args.first, args.first + (args.draws or 1000)))
         else:
             designs({"designs": list(DESIGNS), "others": list(OTHERS)}.get(table, [table]), seeds)
 

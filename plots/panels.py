@@ -68,6 +68,8 @@ def safe(text: object, ascii: bool = False) -> str:
 
 def label(value: object) -> str:
     """Return a stimulus or a setting as short, harmless text."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(label, value))
     return f"{value:.6g}" if isinstance(value, float) else safe(value)
 
 

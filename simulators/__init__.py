@@ -1,6 +1,8 @@
 """Adapters for real simulators, and for users' policies.
 
-    making, limits   a registered environment with one parameter changed; an end to every episode
+    making, limits   a registered environment; an end to every episode
+    parameters       its arguments and attributes, read and changed
+    mixtures         a stimulus drawn anew for each episode
     gyms             any Gymnasium environments, as a batch
     trials           what random play shows of a task, before any training
     policies         the one adapter for users' policies
@@ -9,7 +11,7 @@
     training         the environments that are handed to a user's training, and PPO
     enumeration      a toy-text or MiniGrid environment, as a table that has been checked
     rooms, jumping   MiniGrid's empty room as a table; the jumping task
-    tables           a table, as a Gymnasium environment
+    room_task        that room as a registered Gymnasium task
     actions          the action sets, as Gymnasium wrappers
     worlds, arcade, scenes   LunarLander and the Hallway; Atari; DM Control
     videos, frames   backgrounds for DM Control; a video's frames, each kept once
@@ -29,16 +31,18 @@ from .arcade import Lives, atari, emulator_similarity
 from .enumeration import finite
 from .gyms import Gyms, for_network
 from .jumping import Jump, Jumping
-from .making import Env, make, varied
+from .making import Env, make
+from .parameters import varied
 from .policies import episodes
+from .room_task import ROOM
 from .rooms import room
 from .scenes import CONTROL_TASKS, Scene
-from .tables import TableEnv
 from .videos import backdrop, in_front, video_folders
 from .worlds import hallway, lander
 
 __all__ = [
     "CONTROL_TASKS",
+    "ROOM",
     "DiscreteActions",
     "DuplicateActions",
     "Env",
@@ -50,7 +54,6 @@ __all__ = [
     "RandomActions",
     "Scene",
     "SemiDuplicateActions",
-    "TableEnv",
     "atari",
     "backdrop",
     "emulator_similarity",

@@ -42,17 +42,12 @@ def image_axis(space: spaces.Space[Any]) -> int | None:
 
 
 def for_network(env: Env, least_side: int = 1) -> Env:
-    """Number the actions from 0, and make the observation a flat vector or an image.
+    """Number any discrete actions from 0, and make the observation a flat vector or an image.
 
     An image is (height, width, channels), enlarged if a side is below `least_side`.
     """
     actions = env.action_space
-    if not isinstance(actions, spaces.Discrete):
-        raise InputError(
-            f"Q-learning needs discrete actions, not {actions}: "
-            "give your own training function in a study file"
-        )
-    if first := int(actions.start):
+    if isinstance(actions, spaces.Discrete) and (first := int(actions.start)):
         env = wrappers.TransformAction(env, lambda a: a + first, spaces.Discrete(actions.n))
     space = env.observation_space
     if isinstance(space, spaces.Dict):

@@ -1,7 +1,6 @@
-"""Make an environment, perhaps with one parameter changed, and check that it is Gymnasium's."""
+"""Make an environment, and check that it is Gymnasium's."""
 
 import contextlib
-import difflib
 import importlib
 import inspect
 import io
@@ -13,9 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium import spaces
-from gymnasium.envs.classic_control import CartPoleEnv, MountainCarEnv
 
 from ..support import InputError, require
 
@@ -54,6 +51,8 @@ def _import_provider(env_id: str) -> None:
         ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)  # no banner
     elif env_id.startswith(("LunarLander", "CarRacing", "BipedalWalker")):
         require("box2d")
+    elif env_id in gym.registry and ".mujoco." in str(gym.registry[env_id].entry_point):
+        require("mujoco")
 
 
 def make(env_id: str, **arguments: object) -> Env:
@@ -65,60 +64,6 @@ def make(env_id: str, **arguments: object) -> Env:
             return gym.make(env_id, **options)
     except (gym.error.Error, ImportError, AssertionError, KeyError, TypeError) as error:
         raise InputError(f"cannot make {env_id}: {' '.join(str(error).split())}") from error
-
-
-def varied(env_id: str, name: str, value: object) -> Env:
-    """Make an environment with one constructor argument or attribute set to `value`."""
-    env = make(env_id)
-    inner = env.unwrapped  # a wrapper would take the attribute for itself
-    arguments = _constructor_arguments(type(inner))
-    if name in arguments:
-        env.close()
-        return make(env_id, **{name: value})
-    attributes = {
-        key
-        for key in dir(inner)
-        if not key.startswith("_") and not callable(inspect.getattr_static(inner, key))
-    }
-    if name not in attributes:
-        names = {key.lower(): key for key in sorted(attributes | arguments)}
-        near = [names[key] for key in difflib.get_close_matches(name.lower(), names, 5, 0.5)]
-        hint = f"near matches: {', '.join(near)}" if near else f"it has {', '.join(names.values())}"
-        raise InputError(f"{env_id} has no argument or attribute {name!r}; {hint}")
-    try:
-        setattr(inner, name, value)
-    except AttributeError:
-        raise InputError(f"{env_id}'s {name} can be read, but not set") from None
-    try:
-        _derive_again(inner, name)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{env_id} fails with these values of {name}: {error}") from None
-    return env
-
-
-def _constructor_arguments(kind: type) -> set[str]:
-    names = {"max_episode_steps"}
-    for ancestor in kind.__mro__:
-        if "__init__" not in vars(ancestor):
-            continue
-        taken = inspect.signature(vars(ancestor)["__init__"]).parameters.values()
-        names |= {p.name for p in taken if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
-        if all(p.kind != p.VAR_KEYWORD for p in taken):
-            break
-    return names - {"self"}
-
-
-def _derive_again(env: Env, changed: str) -> None:
-    """Recompute the values that these tasks derive once, in their constructors."""
-    if isinstance(env, CartPoleEnv) and changed not in ("total_mass", "polemass_length"):
-        env.total_mass = env.masspole + env.masscart
-        env.polemass_length = env.masspole * env.length
-        high = np.array([2 * env.x_threshold, np.inf, 2 * env.theta_threshold_radians, np.inf], "f")
-        env.observation_space = spaces.Box(-high, high)
-    if isinstance(env, MountainCarEnv):
-        env.low = np.array([env.min_position, -env.max_speed], np.float32)
-        env.high = np.array([env.max_position, env.max_speed], np.float32)
-        env.observation_space = spaces.Box(env.low, env.high)
 
 
 def layers(env: Env) -> Iterator[Env]:

@@ -30,7 +30,7 @@ BOOKKEEPING = {
     "Autoreset", "ClipReward", "DictInfoToList", "EpisodicLifeEnv", "HumanRendering", "Ledger",
     "Monitor", "NormalizeReward", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics",
     "RecordVideo", "RenderCollection", "TimeLimit", "TransformReward", "VecCheckNan", "VecMonitor",
-    "VecVideoRecorder", "Watched", "AtariWrapper",
+    "VecVideoRecorder", "Watched", "AtariWrapper", "Mixture",
 }  # fmt: skip
 TRIAL_STEPS = 30
 FITTED = 10  # observations, below which a normaliser has not been trained
@@ -172,7 +172,8 @@ def _channels_first(keys: Sequence[str], seen: Array | dict[str, Array]) -> obje
     return np.transpose(seen, (2, 0, 1))
 
 
-def _standardise(statistics: Statistics, epsilon: float, bound: float, seen: Array) -> Array:
+def standardised(statistics: Statistics, epsilon: float, bound: float, seen: Array) -> Array:
+    """Return an observation as a frozen normaliser shows it."""
     standard: Array = (seen - statistics.mean) / np.sqrt(statistics.var + epsilon)
     return standard.clip(-bound, bound).astype(np.float32)
 
@@ -182,7 +183,7 @@ def _frozen_normaliser(layer: AnyEnv) -> Callable[[Any], object]:
 
     def scaling(running: AnyEnv) -> Callable[[Array], Array]:
         statistics = Statistics(running.mean.copy(), running.var.copy(), running.count)
-        return functools.partial(_standardise, statistics, layer.epsilon, layer.clip_obs)
+        return functools.partial(standardised, statistics, layer.epsilon, layer.clip_obs)
 
     if not isinstance(layer.obs_rms, dict):
         return scaling(layer.obs_rms)
@@ -207,7 +208,7 @@ def _for_one(layer: AnyEnv) -> list[Wrapper]:
         key = layer.key
         return [_Seeing(name, lambda seen: seen[key], space)]
     if "NormalizeObservation" in kinds:
-        scale = functools.partial(_standardise, _statistics(layer), layer.epsilon, np.inf)
+        scale = functools.partial(standardised, _statistics(layer), layer.epsilon, np.inf)
         return [_Seeing(name, scale, space)]
     if kinds & (BOOKKEEPING | {"VectorRewardWrapper"}):
         return []
@@ -415,6 +416,11 @@ class Outfit(NamedTuple):
     def names(self) -> list[str]:
         """Name the added wrappers, apart from those that Stable-Baselines3 adds by itself."""
         return [name for name in map(_name, self.added) if name]
+
+    def names_as_outputs(self, cells: int) -> dict[str, Array]:
+        """Return for each of a job's cells what its tests were behind, and what they lacked."""
+        names = {"behind": self.names(), "left_out": self.left_out}
+        return {key: np.full(cells, ", ".join(listed)) for key, listed in names.items()}
 
     def dress(self, task: Env) -> Env:
         """Return a task as the agent knows it, but with the task's own rewards."""

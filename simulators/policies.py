@@ -92,6 +92,13 @@ def is_pair(given: object) -> bool:
     return second is None or isinstance(second, gym.Env) or hasattr(second, "num_envs")
 
 
+def by_seed(given: object) -> list[Source]:
+    """Return one policy, or a list of them, as a list."""
+    if isinstance(given, list | tuple) and not (is_pair(given) or isinstance(given, Source)):
+        return [Source.of(each) for each in given]
+    return [Source.of(given)]
+
+
 def _is_sb3(thing: object, kind: str) -> bool:
     ancestors = type(thing).__mro__
     return any(x.__name__ == kind and "stable_baselines3" in x.__module__ for x in ancestors)
@@ -222,6 +229,13 @@ def _offers_taken(function: Callable[..., object]) -> dict[str, str]:
     return taken
 
 
+def stacked(seen: Array) -> object:
+    """Return several environments' observations as Stable-Baselines3 takes them."""
+    if isinstance(seen[0], dict):
+        return {key: np.array([each[key] for each in seen]) for key in seen[0]}
+    return np.array(list(seen))
+
+
 class _Round:
     """An agent's policy through one episode in each copy, with its recurrent state."""
 
@@ -241,7 +255,7 @@ class _Round:
         else:
             actions = [self.ask_function(seen[0])]
         self.is_start = False
-        if self.gyms is None:
+        if self.gyms is None or (self.agent.is_batched and self.gyms.has_discrete_actions):
             return np.array(actions)[None]
         return np.fromiter(map(self.as_action, actions), object)[None]
 
@@ -270,14 +284,9 @@ class _Round:
         return {name: offers[offer] for offer, name in self.agent.arguments.items()}
 
     def predict_all(self, seen: Array) -> Iterable[object]:
-        stacked: object
-        if isinstance(seen[0], dict):
-            stacked = {key: np.array([each[key] for each in seen]) for key in seen[0]}
-        else:
-            stacked = np.array(list(seen))
         offered = self.offered(np.full(len(seen), self.is_start), self.masks())
-        actions, self.state = self.agent.model.predict(stacked, **offered)
-        return list(actions)
+        actions, self.state = self.agent.model.predict(stacked(seen), **offered)
+        return actions  # type: ignore[no-any-return]
 
     def ask_function(self, seen: object) -> object:
         masks = self.masks()

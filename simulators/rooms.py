@@ -12,6 +12,8 @@ from ..support import Array
 
 TILE = 8  # pixels along a tile's side, as in MiniGrid's RGB wrappers
 VIEW = 7  # tiles along the side of the agent's view
+MOST_SIDE = 12
+FORWARD = 2  # the action
 NO_GOAL = -1
 Cell = tuple[int, int]
 
@@ -32,6 +34,17 @@ def room_states(size: int, goals: int = 1) -> list[RoomState]:
         for cells in itertools.permutations(floor, goals + 1)
         for facing in range(4)
     ]
+
+
+def tile_colours(images: Array) -> Array:
+    """Return the mean colour of each tile, in images of the agent's view."""
+    tiled = images.reshape(*images.shape[:-3], VIEW, TILE, VIEW, TILE, 3)
+    return np.asarray(tiled.mean((-4, -2), dtype=np.float32))
+
+
+def facing_the_goal(table: Table) -> Array:
+    """Return frames[stimulus, view], for the same views under each: the goal is one step ahead."""
+    return np.unique(table.views[:, table.terminal[:, FORWARD, 0]], axis=1)
 
 
 class _Enumeration(NamedTuple):
@@ -60,7 +73,7 @@ def room(
     if pixels:
         goal_at = goal_at.repeat(TILE, axis=1).repeat(TILE, axis=2)
     else:
-        images = images.reshape(-1, VIEW, TILE, VIEW, TILE, 3).mean((2, 4), dtype=np.float32)
+        images = tile_colours(images)
     # MiniGrid knows six colours and caches its tiles by name, so the goals are painted here.
     paints = np.array(stimuli, np.uint8)
     highlight_img(paints)

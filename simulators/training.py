@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import gymnasium as gym
 import numpy as np
 
-from ..support import InputError
+from ..support import Array, InputError
 from ..support.fields import read_truth, refuse_unknown
 from .gyms import for_network, image_axis
 from .making import Env
@@ -114,17 +114,8 @@ def check_ppo_arguments(arguments: Mapping[str, object]) -> dict[str, object]:
     return checked
 
 
-def ppo(
-    make_env: Callable[[], Env],
-    seed: int,
-    steps: int,
-    score: Callable[[Source], float],
-    arguments: Mapping[str, Any],
-) -> Source:
-    """Train PPO on 8 copies of a task, with the Nature network if it is seen in pixels.
-
-    Return whichever of up to 10 checkpoints has the best `score`.
-    """
+def untrained_ppo(make_env: Callable[[], Env], seed: int, arguments: Mapping[str, Any]) -> Model:
+    """Return PPO on 8 copies of a task, with the Nature network if it is seen in pixels."""
     from stable_baselines3 import PPO
     from stable_baselines3.common.vec_env import DummyVecEnv, VecTransposeImage
 
@@ -136,7 +127,28 @@ def ppo(
         copies = VecTransposeImage(copies)
     elif network == "CnnPolicy":
         options["policy_kwargs"] = {"normalize_images": False, **options.get("policy_kwargs", {})}
-    model = PPO(network, copies, seed=seed, **options)
+    return PPO(network, copies, seed=seed, **options)
+
+
+def saved_ppo(
+    make_env: Callable[[], Env], arguments: Mapping[str, Any], weights: Mapping[str, Array]
+) -> Model:
+    """Return PPO with the weights that a run saved."""
+    import torch
+
+    state = {name.removeprefix("weights."): torch.tensor(x[0]) for name, x in weights.items()}
+    try:
+        model = untrained_ppo(make_env, 0, arguments)
+        model.policy.load_state_dict(state)
+    except (TypeError, RuntimeError):
+        raise InputError(
+            "this PPO's network was built from your classes, which only a pickle could have kept"
+        ) from None
+    return model
+
+
+def best_of_training(model: Model, steps: int, score: Callable[[Source], float]) -> Source:
+    """Train a model, and return whichever of up to 10 checkpoints has the best `score`."""
     best_score = -math.inf
     while model.num_timesteps < steps:
         model.learn(

@@ -1,12 +1,12 @@
 """Every built-in study, by name."""
 
 from .actions import Duplicate, SemiDuplicate
+from .any_task import Gym
 from .atari import Atari
 from .distracting import Distracting
 from .hue_pse import HuePSE
 from .jumping import Jumping
 from .lqr import LQR
-from .own import Gym
 from .peak_shift import PeakShift
 from .psm import PSM
 from .room import Hue, Saturation

@@ -1,7 +1,6 @@
 """The command line's words, made from the studies' typed settings."""
 
 import argparse
-import ast
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,22 +8,27 @@ from pathlib import Path
 from typing import NoReturn
 
 from ..law.kinds import KINDS
+from ..simulators.policies import is_pair
 from ..support import Field, Given, InputError, Json, fields_of
+from ..support.fields import literal
 from ..sweep import Options
+from . import probing
 from .catalogue import STUDIES
 from .gradient import Gradient
 
 COMMANDS = {
     "list": "the studies, and the runs under ./runs",
     "run": "run a study, or resume it",
+    "probe": "test a run's saved agents, or your own, on any stimuli",
     "watch": "show a live or past run (the latest by default)",
-    "report": "print finished runs, side by side if several",
+    "report": "print a finished run, or compare later ones with the first",
     "fit": "test the law on a matrix in a file",
 }
 # Every setting that some study takes. Those of one name differ only in their limits and help.
 SETTINGS = {
     name: field for study in reversed(STUDIES.values()) for name, field in fields_of(study).items()
 }
+BY_PARAMETER = "vary", "values", "trained"  # a grid gives each of these twice
 
 
 class _Once(argparse.Action):
@@ -56,18 +60,6 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
-def literal(word: str) -> object:
-    """Read a number, a truth value or a list as Python would. Anything else stays text.
-
-    >>> [literal(word) for word in ("1e-3", "true", "[8, 8]", "4x4")]
-    [0.001, True, [8, 8], '4x4']
-    """
-    try:
-        return ast.literal_eval({"true": "True", "false": "False"}.get(word.lower(), word))
-    except (ValueError, SyntaxError, TypeError):
-        return word
-
-
 def flag(name: str) -> str:
     """Return a setting's flag."""
     return f"--{name.replace('_', '-')}"
@@ -84,13 +76,16 @@ def _add_settings(parser: argparse.ArgumentParser, fields: Iterable[Field]) -> N
         else:
             if field.depth:
                 shared["nargs"] = "+"
+            if field.name in BY_PARAMETER:
+                shared["action"] = "append"
             metavar = "|".join(field.choices) or None
-            kind = str if field.kind is str else literal
+            kind = str if field.kind is str or field.name == "vary" else literal
             parser.add_argument(name, type=kind, metavar=metavar, **shared)
 
 
 def _add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--save", type=Path, metavar="FILE", help="write .csv, .svg, .png or .pdf")
+    parser.add_argument("--view", metavar="NAME", help="show or save this view, such as matrix")
     parser.add_argument("--all", action="store_true", help="print every view")
     parser.add_argument("--log", action="store_true", help="plot g on a log axis")
     parser.add_argument("--plain", action="store_true", help="print text, with no UI or colour")
@@ -136,14 +131,19 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         sub["run"].description = named[0].question
     sub["run"].add_argument("study", metavar="STUDY|FILE.py")
     _add_settings(sub["run"], settings.values())
-    sub["run"].add_argument("--out", metavar="DIR", help="the run folder (by default under ./runs)")
-    _add_settings(sub["run"], fields_of(Options).values())
+    sub["probe"].add_argument("sources", nargs="+", metavar="RUN|MODEL.zip|FILE.py")
+    _add_settings(sub["probe"], probing.SETTINGS.values())
+    for name in "run", "probe":
+        sub[name].add_argument("--out", metavar="DIR", help="the folder (by default under ./runs)")
+        _add_settings(sub[name], fields_of(Options).values())
     sub["watch"].add_argument("folder", nargs="?", metavar="DIR")
     sub["report"].add_argument("folders", nargs="+", metavar="DIR")
+    sub["report"].add_argument("--names", nargs="+", metavar="NAME", help="one for each run")
+    sub["report"].add_argument("--floor", type=float, help=SETTINGS["floor"].about.help)
     _add_fit(sub["fit"])
-    for name in "report", "fit":
+    for name in "probe", "report", "fit":
         _add_questions(sub[name])
-    for name in "run", "report", "fit":
+    for name in "run", "probe", "report", "fit":
         _add_output(sub[name])
     for command in sub.values():
         command.add_argument(
@@ -157,7 +157,29 @@ def settings_in(args: argparse.Namespace) -> Given:
     settings = {name: value for name, value in vars(args).items() if name in SETTINGS}
     if "learner" in settings:
         settings["learner"] = _pairs(settings["learner"])
+    parameters = len(settings.get("vary", ()))
+    may_be_a_grid = parameters > 1 or (args.command == "probe" and not parameters)
+    for name in settings.keys() & BY_PARAMETER:
+        first, *others = settings[name]
+        if others and not may_be_a_grid and any(other != first for other in others):
+            raise InputError(f"{flag(name)} is given twice, which needs a grid: two of --vary")
+        if name == "values" and parameters > 1 and len(settings[name]) != parameters:
+            raise InputError("each --vary needs its own --values")
+        if not (others and may_be_a_grid):
+            settings[name] = first
     return settings
+
+
+def sources_in(args: argparse.Namespace) -> list[object]:
+    """Return what a probe names. A saved VecNormalize goes with the model before it."""
+    found: list[object] = []
+    for word in args.sources:
+        pair = found[-1] if found else None, word
+        if isinstance(pair[0], str) and is_pair(pair):
+            found[-1] = pair
+        else:
+            found.append(word)
+    return found
 
 
 def _pairs(words: Sequence[str]) -> Given:
@@ -176,7 +198,7 @@ def options_in(args: argparse.Namespace) -> Options:
     return Options(**{name: x for name, x in vars(args).items() if name in fields_of(Options)})
 
 
-def as_flags(settings: Given) -> list[str]:
+def as_flags(settings: Given, is_grid: bool = False) -> list[str]:
     """Return the words that give these settings.
 
     >>> as_flags({"values": [0, "1"], "force": False, "learner": {"double": True}})
@@ -191,6 +213,9 @@ def as_flags(settings: Given) -> list[str]:
             words.append(flag(name if value else f"no-{name}"))
         elif isinstance(value, dict):
             words += [flag(name), *(f"{key}={item!r}" for key, item in value.items())]
+        elif is_grid and name in BY_PARAMETER and isinstance(value, list):
+            for axis in value:
+                words += as_flags({name: axis})
         else:
             items = value if field.depth and isinstance(value, list) else [value]
             words += [flag(name), *(_as_word(field, item) for item in items)]
@@ -205,7 +230,10 @@ def _as_word(field: Field, item: object) -> str:
 
 def words_for(plan: Json) -> list[str] | None:
     """Return the words after `gengrad` that ask for a folder's run, if a command can."""
+    flags = as_flags(plan["given"], is_grid=isinstance(plan["settings"].get("vary"), list))
+    if "sources" in plan:
+        return ["probe", *plan["sources"], *flags]
     study = plan.get("file") or plan["study"]
     if plan.get("from_python") or not (plan.get("file") or study in STUDIES):
         return None
-    return ["run", study, *as_flags(plan["given"])]
+    return ["run", study, *flags]

@@ -13,7 +13,7 @@ import tempfile
 import time
 import traceback
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -28,6 +28,7 @@ from ..sweep.workers import python_running
 from . import command, reports
 from .catalogue import STUDIES
 from .launching import launch
+from .probing import Probe
 from .results import Result
 
 # What the system may refuse through no fault of gengrad's: access, or room on the disk.
@@ -41,31 +42,32 @@ class Order(NamedTuple):
     folder: Folder
     options: Options
     save: Path | None = None
-    log: bool = False  # whether the saved figure has a log axis
+    look: reports.Look = reports.USUAL  # of the saved figure
 
 
 def prepare(args: argparse.Namespace) -> Order:
-    """Check a `run` command, and make or find its folder."""
+    """Check a `run` or `probe` command, and make or find its folder."""
     options = command.options_in(args)
     if args.save:
         reports.check_destination(args.save)
-    found = launch(args.study, command.settings_in(args))
+    study = args.study if args.command == "run" else Probe.of(command.sources_in(args))
+    found = launch(study, command.settings_in(args))
     if args.save:
         reports.check_destination(args.save, files_among(found.inputs))
     if not options.scheduler:
         local_workers(found, options)
-    return Order(found, Folder.prepare(found, args.out), options, args.save, args.log)
+    return Order(found, Folder.prepare(found, args.out), options, args.save, look_in(args))
 
 
 def carry_out(order: Order) -> Result:
     """Do a run in this process, printing its progress, and save what was asked for."""
     folder = order.folder
     waiting = progress_printer(folder) if not folder.is_complete() else lambda: None
-    remarks = {"save": str(order.save.resolve()) if order.save else None, "log": order.log}
+    remarks = {"save": str(order.save.resolve()) if order.save else None, **order.look._asdict()}
     content = sweep.run(order.launch, folder, order.options, waiting=waiting, remarks=remarks)
     result = Result(content, folder=str(folder.path))
     if order.save:
-        reports.save([result], order.save, order.log)
+        reports.save(result, order.save, order.look)
     return result
 
 
@@ -125,27 +127,32 @@ def follow(folder: Folder) -> None:
         time.sleep(0.5)
 
 
-def answer_questions(results: Sequence[Result], args: argparse.Namespace) -> None:
+def look_in(args: argparse.Namespace) -> reports.Look:
+    """Return what a command asks to be shown."""
+    flags = vars(args)
+    return reports.Look(flags.get("view"), bool(flags.get("all")), bool(flags.get("log")))
+
+
+def answer_questions(result: Result, args: argparse.Namespace) -> None:
     """Add what --share and --predict ask for."""
-    for result in results:
-        if args.share is not None:
-            result["tolerance"] = result.tolerated(args.share)
-        if args.predict:
-            g, interval = result.predict(*args.predict)
-            result["predicted"] = {"stimuli": args.predict, "g": g, "g_ci": interval}
+    flags = vars(args)
+    for part in reports.parts(result):
+        if flags.get("share") is not None:
+            part["tolerance"] = Result(part).tolerated(args.share)
+        if flags.get("predict"):
+            g, interval = Result(part).predict(*args.predict)
+            part["predicted"] = {"stimuli": args.predict, "g": g, "g_ci": interval}
 
 
-def show(results: Sequence[Result], args: argparse.Namespace) -> None:
-    """Print results as the command's flags ask."""
+def show(result: Result, args: argparse.Namespace) -> None:
+    """Print a result as the command's flags ask."""
+    answer_questions(result, args)
     flags = vars(args)
     if flags.get("json"):
-        print(json.dumps(results[0] if len(results) == 1 else {"runs": results}, allow_nan=False))
+        print(json.dumps(result, allow_nan=False))
         return
     console = Console(color_system=None if flags.get("plain") else "auto")
-    width = min(console.width, 120)
-    text = reports.report(
-        results, width, args.ascii, bool(flags.get("all")), bool(flags.get("log"))
-    )
+    text = reports.report(result, min(console.width, 120), args.ascii, look_in(args))
     with console.capture() as captured:
         console.print(text, soft_wrap=True)
     print(captured.get(), end="")

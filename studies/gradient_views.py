@@ -1,10 +1,14 @@
 """What a gradient shows and saves."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..law.designs import as_label
+from ..law.profiles import usable_scores
 from ..law.verdict import beta_in_words
+from ..law.width import floor_of
 from ..plots import (
     Chart,
     Grid,
@@ -19,52 +23,140 @@ from ..plots import (
     table,
 )
 from ..support import Array, Json
+from .design import in_words
 
 SCORES = "Score: trained (down), tested (across)"
 COUNTS = "Counts: stimulus (down), response (across)"
 METRICS = {1: "city-block", 2: "Euclidean"}
 
 
-def _in_present_form(result: Json) -> Json:
-    """Return a result, with the fields that one of format 1 lacks."""
-    if "trained" in result:
-        return result
-    fitted = np.ix_(result["fitted"], result["fitted"])
-    return result | {
-        "trained": result["stimuli"],
-        "design": "square",
-        "space": "latent",
-        "observed": floats(result["g"])[fitted],
-        "floor_source": "given",
-        "floor_ci": None,
-        "beta_seed_ci": None,
-        "asked": {"floor": result["floor"], "period": result["period"]},
+def headline(result: Json) -> list[str]:
+    """Open with the finding and the width. For one row of agents, the finding is its robustness."""
+    lines = [result["verdict"], *(_width_in_words(each, result) for each in result["widths"])]
+    if result["tolerance"] and len(result["trained"]) == 1:
+        lines = [_range_in_words(result), *lines[1:], lines[0]]
+    if result["metric"]:
+        lines.append(_metric_in_words(result))
+    if value := result.get("value"):
+        lines.append(value["verdict"])
+    return [line for line in lines if line]
+
+
+def _width_in_words(width: Json, result: Json) -> str:
+    name = width["parameter"]
+    if width["width"] is not None:
+        low, high = width["width_ci"]
+        return (
+            f"The width is {width['width']:.3g} (95% interval {low:.3g} to {high:.3g}): that "
+            f"change of {name} takes the score half way to the floor of {floor_of(result):.3g}."
+        )
+    if width["width_at_least"] is None:
+        return ""
+    words = f"The width along {name} is at least {width['width_at_least']:.3g}: {width['reason']}"
+    if floor_of(result) is not None or result["shape"] == "flat":
+        return f"{words}."
+    if result.get("chance") is not None and result["readout"] == "return":
+        return f"{words}. A random policy scores {result['chance']:.3g}, which --floor can make it."
+    return f"{words}, and --floor gives one."
+
+
+def _range_in_words(result: Json) -> str:
+    kept = result["tolerance"]
+    name = result.get("stimulus", "the stimulus")
+    who = "agent keeps" if len(result["returns"]) == 1 else "agents keep"
+    what = f"{kept['share']:.0%} of the trained {result['readout'] or 'score'}"
+    if kept["base"]:
+        what += f", counted from {kept['counted_from']} ({kept['base']:.3g}),"
+    low, high = kept["range"]
+    if low == high:
+        return f"The {who} {what} at no tested change of {name} from {low:g}."
+    whole = ", which is all that was tested" if kept["is_all"] else ""
+    return f"The {who} {what} for {name} from {low:g} to {high:g}{whole}."
+
+
+def _metric_in_words(result: Json) -> str:
+    metric = result["metric"]
+    first, second = (each["parameter"] for each in result["widths"])
+    findings = {
+        "city-block": "Changes of the two add up: city-block distance fits better than Euclidean",
+        "euclidean": "Changes of the two combine as on a map: Euclidean distance fits better than "
+        "city-block",
+        None: "The data do not tell city-block distance from Euclidean",
     }
+    errors = " and ".join(f"{error:.3f}" for error in metric["held_out"].values())
+    return (
+        f"{findings[metric['better']]} (held-out errors, city-block first: {errors}). "
+        f"A change of 1 in {second} counts as {metric['weight']:.3g} in {first}."
+    )
 
 
 def views(result: Json, log: bool) -> Views:
-    """Show the curve in the space that predicts best, its rivals, the map and the scores."""
-    result = _in_present_form(result)
-    spaces = [name for name in ("latent", "physical") if result[name]]
-    if result["space"] == "physical":
-        spaces.reverse()
-    found: Views = {
-        "Gradient": [_curve(result, name, log) for name in spaces[:1]],
-        "Rivals": [_rivals(result, name, log) for name in spaces[:1]],
-        "Map": _map(result) if result["points"] is not None else [],
-        "Transfer": _transfer(result),
-    }
-    found["Rivals"] += [_curve(result, name, log) for name in spaces[1:]]
-    if result["returns"] is not None:
-        rows = [label("?" if value is None else value) for value in result["trained"]]
-        columns = [label(value) for value in result["stimuli"]]
-        if result.get("read_as") == "counts":
-            grid = Grid(COUNTS, rows, columns, np.nansum(floats(result["returns"]), axis=0))
-        else:
-            grid = Grid(SCORES, rows, columns, known_mean(result["returns"]))
-        found["Gradient"].append(grid)
+    """Show the scores along the stimulus, the curve that predicts best, its rivals and the map."""
+    curves = _curves(result, log)
+    along = _along_the_stimulus(result)
+    found: Views = {"Gradient": curves[:1], "Width": along}
+    if value := result.get("value"):
+        found["Gradient"] = [*_of("Return", curves[:1]), *_of("Value", _curves(value, log)[:1])]
+        found["Width"] = along + _along_the_stimulus(value)
+    if along and (len(result["trained"]) == 1 or not curves or result["metric"]):
+        found = {"Gradient": found["Width"], "Curve": found["Gradient"]}
+    found["Matrix"] = _matrix(result) + (_of("Value", _matrix(value)) if value else [])
+    found["Rivals"] = [_rivals(result, name, log) for name in _spaces(result)[:1]] + curves[1:]
+    found["Map"] = _map(result) if result["points"] is not None else []
+    found["Transfer"] = _transfer(result)
     found["Figures"] = [table("", list(_figures(result).items()))]
     return {name: panels for name, panels in found.items() if panels}
+
+
+def _of(readout: str, panels: Sequence[Panel]) -> list[Panel]:
+    return [
+        panel._replace(title=f"{readout}: {panel.title.removeprefix('Score: ').lower()}")
+        for panel in panels
+    ]
+
+
+def _spaces(result: Json) -> list[str]:
+    """List the spaces that were fitted, the better first."""
+    spaces = [name for name in ("latent", "physical") if result[name]]
+    return spaces[::-1] if result["space"] == "physical" else spaces
+
+
+def _curves(result: Json, log: bool) -> list[Panel]:
+    return [_curve(result, space, log) for space in _spaces(result)]
+
+
+def _along_the_stimulus(result: Json) -> list[Panel]:
+    """Return the mean score against the stimulus, or over a grid of two parameters."""
+    title = result["measure"].capitalize()
+    if len(result["widths"]) == 2:
+        points = floats(result["stimuli"])
+        (down, row), (across, column) = (np.unique(x, return_inverse=True) for x in points.T)
+        means = np.full((len(down), len(across)), np.nan)
+        means[row, column] = known_mean(known_mean(usable_scores(result)))
+        first, second = (each["parameter"] for each in result["widths"])
+        title += " of all agents" if len(result["trained"]) > 1 else ""
+        return [
+            Grid(
+                f"{title}: {first} (down), {second} (across)", down.tolist(), across.tolist(), means
+            )
+        ]
+    along = result["profile"]
+    if along is None:
+        return []
+    name = result.get("stimulus", "stimulus")
+    x_label = f"change of {name} from training" if along["as_change"] else name
+    series = Series(f"mean over {along['over']}", along["x"], along["score"], band=along["band"])
+    return [Chart(title, x_label, [series])]
+
+
+def _matrix(result: Json) -> list[Panel]:
+    if result["returns"] is None:
+        return []
+    rows = [label("?" if value is None else value) for value in result["trained"]]
+    columns = [label(value) for value in result["stimuli"]]
+    if result.get("read_as") == "counts":
+        return [Grid(COUNTS, rows, columns, np.nansum(floats(result["returns"]), axis=0))]
+    return [Grid(SCORES, rows, columns, known_mean(result["returns"]))]
 
 
 def _has_floor(result: Json) -> bool:
@@ -158,8 +250,12 @@ def _figures(result: Json) -> dict[str, str]:
         rows["Neutral"] = answer if most else "yes: PSM between the same starts is 0"
     if result["floor_source"] == "estimated":
         rows["Floor"] = f"{figure(result['floor'], result['floor_ci'], '.4g')}, estimated"
+    elif result["floor_source"] == "shared":
+        rows["Floor"] = f"{result['floor']:.4g}, shared by the compared runs"
     elif result["floor_source"] == "given":
         rows["Floor"] = f"{result['floor']:.4g}, given or known"
+    if (value := result.get("value")) and value["width"] is not None:
+        rows["Value's width"] = figure(value["width"], value["width_ci"], ".3g")
     if failed := result.get("failed"):
         agents = [f"{label(x['stimulus'])} (seed {x['seed']}: {x['score']:.3g})" for x in failed]
         rows["Failed agents"] = ", ".join([*agents[:6], "..."] if len(agents) > 6 else agents)
@@ -216,7 +312,7 @@ def _transfer_figures(result: Json) -> dict[str, str]:
         rows["Prediction"] = f"g to within {check['margin']:.2f}{_held(check['coverage'])}"
     if asked := result.get("predicted"):
         rows["g from {:g} to {:g}".format(*asked["stimuli"])] = figure(asked["g"], asked["g_ci"])
-    if bound := result["tolerance"]:
+    if (bound := result["tolerance"]) and len(result["trained"]) > 1:
         change = bound["change"]
         reach = f"up to a change of {change:g}" if change else "at no tested change"
         of_what = "" if _has_floor(result) else "of the whole score, "
@@ -228,17 +324,20 @@ def _held(share: float | None) -> str:
     return "" if share is None else f"; held for {share:.0%} of left-out pairs"
 
 
+def _as_cell(stimulus: object) -> object:
+    return f"({in_words(as_label(stimulus))})" if isinstance(stimulus, list) else stimulus
+
+
 def records(result: Json) -> Iterator[Record]:
     """Yield each score, with all that a refit needs; or for a map of distances, each point."""
-    result = _in_present_form(result)
-    trained = result["trained"]
-    tested = result["stimuli"]
+    trained = [_as_cell(each) for each in result["trained"]]
+    tested = [_as_cell(each) for each in result["stimuli"]]
     if result["returns"] is None:
         for name, point in zip(tested, result["points"]):
             yield {"stimulus": name} | {f"dimension_{k}": x for k, x in enumerate(point, 1)}
         return
     first = result.get("settings", {}).get("seed", 0)
-    failed = {(each["stimulus"], each["seed"]) for each in result.get("failed", [])}
+    failed = {(_as_cell(each["stimulus"]), each["seed"]) for each in result.get("failed", [])}
     column = {"counts": "count", "similarity": "similarity"}.get(result.get("read_as", ""), "score")
     asked = {name: result["asked"].get(name) for name in ("floor", "period", "dims", "p")}
     for seed, i, j in np.ndindex(len(result["returns"]), len(trained), len(tested)):
@@ -254,9 +353,15 @@ def records(result: Json) -> Iterator[Record]:
         }
 
 
-def live_views(rows: Sequence[str], pictures: dict[int, Array]) -> Views:
+def live_views(plan: Json, pictures: dict[int, Array]) -> Views:
     """Return the matrix of scores, as far as it has come."""
-    matrix = np.full((len(rows), len(rows)), np.nan)
+    if not pictures:
+        return {}
+    rows = plan["rows"]
+    matrix = np.full((len(rows), next(iter(pictures.values())).shape[1]), np.nan)
     for row, by_seed in pictures.items():
         matrix[row] = known_mean(by_seed)
-    return {"Matrix": [Grid(SCORES, rows, rows, matrix)]}
+    values = plan["settings"]["values"]
+    is_grid = isinstance(plan["settings"].get("vary"), list)
+    columns = list(itertools.product(*values)) if is_grid else values
+    return {"Matrix": [Grid(SCORES, rows, columns, matrix)]}

@@ -1,114 +1,107 @@
-"""Do policy similarity embeddings widen a DQN's gradient over hue?"""
+"""Do policy similarity embeddings widen a DQN's gradient over hue? Two gradients, compared."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import envs, law, metrics, simulators
+from .. import law, metrics
 from ..plots import Chart, Record, Views, floats, mean_curve
-from ..support import About, InputError, Json
+from ..support import InputError, Json
 from ..support.learners import Config
-from ..sweep import Cell, Data, Job, Needs, Outputs, split
+from ..sweep import Cell, Data, Job, split
+from . import comparisons
+from .design import TrainedOn, Values
 from .peak_shift import SmallSize
-from .room import room_dqn, room_sizes
-from .study import Seeds, Trained, means_in_words, methods_records, methods_table
-from .training import q_config, q_learner, q_needs, q_training
+from .room import Hue
+from .study import Seeds, Study, means_in_words, methods_records, methods_table
+
+if TYPE_CHECKING:
+    from ..agents import Auxiliary
+
+METHODS = "dqn", "dqn+pse"
 
 
 @dataclass(frozen=True, kw_only=True)
-class HuePSE(Trained):
-    """A DQN trains on two hues, with and without PSEs as an auxiliary loss."""
+class HuePSE(Hue):
+    """A DQN trains on a mixture of two hues, with and without PSEs as an auxiliary loss."""
 
     name = "hue-pse"
     question = "Do PSEs widen the gradient of a DQN that is trained on two hues?"
-    cost = "10 s"
     kind = "hue-pse"
+    paper = {}
 
-    trained: Annotated[
-        Sequence[float], About("the two hues to train on", low=-360, high=720, distinct=True)
-    ] = (0, 30)
-    values: Annotated[Sequence[float], About("the hues to test", distinct=True)] = tuple(
-        range(0, 360, 15)
-    )
+    trained: TrainedOn = (0, 30)
+    values: Values = tuple(range(0, 360, 15))
     seeds: Seeds = 12
     size: SmallSize = 6
 
+    headline = staticmethod(Study.headline)
+    live_views = staticmethod(Study.live_views)
+
     @functools.cached_property
-    def config(self) -> Config:
-        """The DQN's settings."""
-        defaults = room_dqn(self.size, "tiles", self.steps)
-        return q_config(defaults, self.learner, self.device, fixed=["discover"])
-
-    def check(self) -> None:
-        """Refuse settings under which an agent would not meet both hues."""
-        if len(self.trained) != 2:
-            raise InputError("hue-pse takes two --trained hues")
-        if self.config.copies % 2 or not self.config.hidden:
-            raise InputError("hue-pse needs an even number of copies, and a hidden layer")
-
-    def described(self) -> dict[str, object]:
-        """Return the settings, with all of the learner's."""
-        return self.as_dict() | {"steps": self.config.steps, "learner": self.config.as_dict()}
+    def mixtures(self) -> list[list[object]]:
+        """Each learner has a row."""
+        return [list(self.trained or ()) for _ in METHODS]
 
     def rows(self) -> list[str]:
         """Name the two learners."""
-        return ["dqn", "dqn+pse"]
+        return list(METHODS)
+
+    def readouts(self) -> list[str]:
+        """Take the one readout."""
+        return [self.readout]
+
+    def check(self) -> None:
+        """Refuse settings under which there would be no embeddings to pull together."""
+        if len(self.mixtures[0]) != 2:
+            raise InputError("hue-pse takes two --trained hues")
+        if not (self.agent == "dqn" and isinstance(self.config, Config) and self.config.hidden):
+            raise InputError("hue-pse needs a DQN with a hidden layer")
+        super().check()
 
     def jobs(self) -> list[list[Cell]]:
         """Start the slower learner first."""
-        return split([1], self.seeds, 12) + split([0], self.seeds, 12)
+        if self.origin:
+            return self.origin.jobs()
+        most = self.most_together()
+        return split([1], self.seeds, most) + split([0], self.seeds, most)
 
-    def needs(self) -> Needs:
-        """Return what the largest population takes."""
-        return q_needs(self.config, room_sizes("tiles"), max(map(len, self.jobs())))
-
-    def work(self, job: Job) -> Outputs:
-        """Train half of each agent's copies on each hue, and test on all the values."""
+    def auxiliary(self, job: Job) -> "Auxiliary | None":
+        """Pull together each state's views under the two hues, and those of like states."""
         from .. import pse
 
-        hues = [*self.trained, *self.values]
-        room = simulators.room(self.size, tuple((envs.colour(hue),) for hue in hues))
-        agents = len(job.rows)
-        auxiliary = None
-        if self.rows()[job.rows[0]] == "dqn+pse":
-            P, R = room.parts(1)[0].matrices()
-            pi = metrics.optimal_policy(P, R, gamma=0.9)
-            d = metrics.psm(P, pi, P, pi, gamma=0.9)[:-1, :-1]  # without the terminal state
-            auxiliary = pse.auxiliary(room.views[:2], d, agents, alpha=0.003, temperature=0.5)
-        by_copy = np.tile(np.arange(self.config.copies) % 2, (agents, 1))
-        batch = envs.Tables(room, by_copy, self.config.copies, job.rng())
-        agent = q_learner(self.config, batch, job, auxiliary=auxiliary)
-        every = np.tile(np.arange(len(hues)), (agents, 1))
-        own = every[:, :2]
-        for step in q_training(job, agent, batch, pauses=10):
-            job.record(step, room.returns(room.ask(agent.act, own), own).mean(1))
-        returns = room.returns(room.ask(agent.act, every))
-        return {"returns": returns[:, 2:]} | agent.weights()
+        if METHODS[job.rows[0]] == "dqn":
+            return None
+        room = self.table()
+        P, R = room.parts(1)[0].matrices()
+        pi = metrics.optimal_policy(P, R, gamma=0.9)
+        d = metrics.psm(P, pi, P, pi, gamma=0.9)[:-1, :-1]  # without the terminal state
+        return pse.auxiliary(room.views[:2], d, len(job.rows), alpha=0.003, temperature=0.5)
 
     def summarise(self, data: Data) -> Json:
-        """Compare the two learners, seed by seed."""
-        without, with_pses = data["returns"]
-        gain, interval = law.mean_interval((with_pses - without).mean(1))
-        sure = " (95% interval {:+.2f} to {:+.2f})".format(*interval) if interval else ""
-        own = {method: curve[:, -1] for method, curve in zip(self.rows(), data["curve"])}
-        verdict = (
-            f"PSEs change the mean return over all hues by {gain:+.2f}{sure}. "
-            f"On the two trained hues it is: {means_in_words(own, '.2f')}."
-        )
-        notes = []
-        if failed := sum((returns < 0.9).sum() for returns in own.values()):
-            notes.append(f"Agents under 0.9 on their own hues, which are kept in: {failed}.")
+        """Analyse each learner's gradient, and compare the two seed by seed."""
+        gradients = {}
+        for row, method in enumerate(METHODS):
+            part = {name: by_row[row : row + 1] for name, by_row in data.items()}
+            gradients[method] = self.analyse(self.readout, part, self.facts(part))
+        without, with_pses = gradients.values()
+        comparison = law.compare(without, with_pses, law.shared_floor([without, with_pses]))
+        own = {method: each["own"][:, 0] for method, each in gradients.items()}
+        finding = comparisons.in_words(comparison, METHODS, with_pses)
         return {
-            "stimuli": self.values,
-            "returns": dict(zip(self.rows(), data["returns"])),
+            "stimuli": self.stimuli(),
+            "readout": self.readout,
+            "returns": {method: each["returns"][:, 0] for method, each in gradients.items()},
             "own": own,
-            "gain": gain,
-            "gain_ci": interval,
-            "verdict": verdict,
-            "notes": notes,
+            "gain": comparison["mean_difference"],
+            "gain_ci": comparison["mean_difference_ci"],
+            "gradients": gradients,
+            "comparisons": [comparison],
+            "verdict": f"{finding} On the two trained hues it is: {means_in_words(own, '.2f')}.",
+            "notes": [f"{name}: {x}" for name, each in gradients.items() for x in each["remarks"]],
         }
 
     @staticmethod

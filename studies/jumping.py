@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
@@ -200,9 +200,11 @@ class Jumping(Trained):
         return found | {"Figures": [methods_table(result, columns, ".1f")]}
 
     @staticmethod
-    def live_views(rows: Sequence[str], pictures: dict[int, Array]) -> Views:
+    def live_views(plan: Json, pictures: dict[int, Array]) -> Views:
         """Show the latest maps."""
-        return {"Solved": [_map(rows[row], x[:, 0], x[:, -1]) for row, x in pictures.items()]}
+        return {
+            "Solved": [_map(plan["rows"][row], x[:, 0], x[:, -1]) for row, x in pictures.items()]
+        }
 
     @staticmethod
     def records(result: Json) -> Iterator[Record]:

@@ -28,16 +28,21 @@ from ..sweep.workers import Call, Tools, Worker
 from .catalogue import STUDIES
 from .files import read_study_file
 from .own import Code, Own
+from .probing import Probe
 from .study import Study, configure
+from .visitors import Visitors
 
 LIBRARIES = "numpy", "scipy", "torch", "gymnasium", "minigrid"
+Wanted = str | Code | Probe
 
 
-def launch(study: str | Path | Callable[..., object], given: Given) -> Launch:
-    """Return a study, checked and packed. It is a name, a study file, or the user's make_env."""
+def launch(study: str | Path | Callable[..., object] | Probe, given: Given) -> Launch:
+    """Return a study, checked and packed: by name, a study file, the user's make_env or a probe."""
     given = dict(given)
-    wanted: str | Code
-    if callable(study):
+    wanted: Wanted
+    if isinstance(study, Probe):
+        wanted = study
+    elif callable(study):
         wanted = Code.of(study, given.pop("train", None), given.pop("policies", None))
     elif str(study) in STUDIES or str(study).endswith(".py"):
         wanted = str(study)
@@ -66,17 +71,23 @@ def _scout(request: bytes, tools: Tools) -> Launch:
     given = {name: value for name, value in given.items() if value is not None}
     study = _make(wanted, given)
     texts: set[str] = set()
-    code = fingerprint([getattr(study, field.name) for field in dataclasses.fields(study)], texts)
+    parts = {field.name: getattr(study, field.name) for field in dataclasses.fields(study)}
+    code = fingerprint(parts | {"seeds": None, "origin": None}, texts)  # a run may gain seeds
     study.check()
     settings = _as_json(study.described())
+    if isinstance(wanted, Probe):
+        settings["source"] = " ".join(wanted.paths() or [str(wanted.folder or "your own agents")])
     plan = {
         "study": study.title(),
         "kind": study.kind,
         "settings": settings,
-        "code": digest([code if isinstance(study, Own) else None, program.installed_changes()]),
+        "code": digest(
+            [code if isinstance(study, Own | Visitors) else None, program.installed_changes()]
+        ),
         "rows": study.rows(),
         "jobs": study.jobs(),
         "versions": _versions(study),
+        **study.particulars(),
     }
     needs = study.needs()
     can_pause = study.can_pause()
@@ -88,7 +99,9 @@ def _scout(request: bytes, tools: Tools) -> Launch:
     return Launch(plain(plan), asked, program.pack(study), left, needs, gpu_memory, can_pause, used)
 
 
-def _make(wanted: str | Code, given: Given) -> Study:
+def _make(wanted: Wanted, given: Given) -> Study:
+    if isinstance(wanted, Probe):
+        return wanted.study(given)
     if isinstance(wanted, Code):
         return _own(wanted, {}, given)
     if wanted in STUDIES:
@@ -125,7 +138,7 @@ def _as_json(settings: Given) -> Json:
     return dict(json.loads(json.dumps(plain(settings), default=fingerprint)))
 
 
-def _asked(wanted: str | Code, study: Study, given: Given) -> Json:
+def _asked(wanted: Wanted, study: Study, given: Given) -> Json:
     """Return how the run was asked for. Settings that no command could give are marked."""
     settings = plain({name: getattr(study, name) for name in given})
     if "learner" in given:
@@ -133,6 +146,8 @@ def _asked(wanted: str | Code, study: Study, given: Given) -> Json:
     asked: Json = {"given": _as_json(settings), "directory": os.getcwd()}
     if isinstance(wanted, Code) or asked["given"] != plain(settings):
         return asked | {"from_python": True}
+    if isinstance(wanted, Probe):
+        return asked | ({"sources": wanted.paths()} if wanted.paths() else {"from_python": True})
     if wanted not in STUDIES:
         asked["file"] = str(Path(wanted).resolve())
     return asked

@@ -1,148 +1,22 @@
 """Gradients of the user's own environment, and perhaps of their own agents."""
 
-import contextlib
-import dataclasses
-import functools
 import inspect
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .. import envs, simulators
-from ..simulators import Env, for_network, making, trials
-from ..simulators.gyms import image_axis
-from ..simulators.outfits import Outfit, Wrapper
-from ..simulators.policies import Agent, Source, is_pair
-from ..support import About, Array, InputError, Json
-from ..support.learners import Config
-from ..support.seeding import seed_globals
+from ..simulators import Env, making
+from ..simulators.outfits import Wrapper
+from ..simulators.policies import Source, by_seed
+from ..support import InputError, Json
 from ..sweep import Data, Job, Outputs
-from ..sweep.inputs import is_gengrads
-from .gradient import Subjects, Values, pixel_dqn, saved_statistics, saved_weights, vector_dqn
-from .simulated import GymGradient
-from .study import Seeds
+from .any_task import UsersTask
+from .subjects import Subjects, saved_statistics, saved_weights
 
 TRAIN_MAY_TAKE = "env", "make_env", "stimulus", "seed", "steps"
 OWN_STEPS = 50_000
-
-
-@dataclass(frozen=True, kw_only=True)
-class UsersTask(GymGradient):
-    """A gradient study whose environment comes from the user, and is tried out before training."""
-
-    checks = 20
-
-    values: Values = (None,)
-    seeds: Seeds = 3
-    force: Annotated[bool, About("run even if random play finds fault with the task")] = False
-
-    def q_defaults(self) -> Config:
-        """Return the DQN that suits the task's observations."""
-        with for_network(self.task(0)) as env:
-            if image_axis(env.observation_space) is not None:
-                return pixel_dqn(self.steps or 6000)
-        # Held random actions find distant rewards (MountainCar), but alone they spoil balancing.
-        return dataclasses.replace(vector_dqn(self.steps or 25_000), hold=(1, 1, 1, 10))
-
-    @functools.cached_property
-    def habits(self) -> trials.Habits:
-        """What random play shows of the task."""
-        rows = range(len(self.values))
-        return trials.observe([functools.partial(self.task, row) for row in rows])
-
-    def check(self) -> None:
-        """Refuse a task that gengrad cannot play, cannot repeat, or that the stimulus leaves be."""
-        super().check()
-        seed_globals(0)
-        with self.make_env(self.values[0]) as env:
-            making.check_api(env)
-            trials.trace(env, steps=1)
-        self.check_spaces()
-        stimulus = self.stimulus_name()
-        if not self.habits.repeats and not self.force:
-            raise InputError(
-                "the task does not repeat from its seed, even with the global generators seeded: "
-                "draw from self.np_random, or add --force"
-            )
-        if not self.habits.varies and not self.force:
-            raise InputError(
-                f"{stimulus} changes nothing: the same random play sees the same observations, "
-                "rewards and endings at every value (if only skilled play meets it, add --force)"
-            )
-
-    def check_spaces(self) -> None:
-        """Refuse stimuli under which one network could not be used."""
-        sizes = set()
-        for row in range(len(self.values)):
-            with for_network(self.task(row)) as env:
-                sizes.add((env.observation_space.shape, repr(env.action_space)))
-        if len(sizes) > 1:
-            raise InputError(
-                f"{self.stimulus_name()} changes the size of the observations or actions, "
-                "so one agent cannot be tested on all"
-            )
-
-    def most_together(self) -> int:
-        """Keep two stimuli out of one process, if making the one would change the other."""
-        return super().most_together() if self.habits.apart else 1
-
-    def can_pause(self) -> bool:
-        """A simulator is restored by replaying its episode, which must depend on its seed alone."""
-        return self.habits.forgets
-
-    def summarise(self, data: Data) -> Json:
-        """Add a warning for a task that does not repeat."""
-        result = super().summarise(data)
-        if not self.habits.repeats:
-            result["notes"].append("The task does not repeat from its seed, so nor will this run.")
-        return result
-
-
-@dataclass(frozen=True, kw_only=True)
-class Gym(UsersTask):
-    """A registered environment, with one argument or attribute as the stimulus."""
-
-    name = "gym"
-    question = "Does skill in any Gymnasium task carry over as one parameter changes?"
-    cost = "1 min"
-
-    env: Annotated[str, About("a Gymnasium id, or module:id")] = ""
-    vary: Annotated[str, About("the constructor argument or attribute to vary")] = ""
-
-    def stimulus_name(self) -> str:
-        """Return the parameter's name."""
-        return self.vary
-
-    def make_env(self, value: object) -> Env:
-        """Return the environment with the parameter set."""
-        return simulators.varied(self.env, self.vary, value)
-
-    def check(self) -> None:
-        """Refuse values that the environment cannot take."""
-        if not (self.env and self.vary and self.values != (None,)):
-            raise InputError("gym needs --env ID, --vary NAME and --values V...")
-        try:
-            super().check()
-        except (TypeError, ValueError, ArithmeticError, LookupError, AssertionError) as error:
-            if isinstance(error, InputError) or _arose_in_gengrad(error):
-                raise
-            cause = " ".join(str(error).split())
-            message = f"{self.env} fails with these values of {self.vary}: {cause}"
-            raise InputError(message) from error
-
-    def finite(self, row: int) -> list[envs.Table]:
-        """Return the task's table, if it has one."""
-        with contextlib.closing(self.task(row)) as env:
-            return [simulators.finite(env)]
-
-
-def _arose_in_gengrad(error: Exception) -> bool:
-    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
-    return is_gengrads([file for file in files if "numpy" not in file][-1])
 
 
 class Code(NamedTuple):
@@ -166,9 +40,9 @@ class Code(NamedTuple):
             _check_train(train)
             return cls(make_env, train, None, name)
         if isinstance(policies, Mapping):
-            return cls(make_env, None, {key: _by_seed(x) for key, x in policies.items()}, name)
+            return cls(make_env, None, {key: by_seed(x) for key, x in policies.items()}, name)
         if isinstance(policies, list | tuple):
-            return cls(make_env, None, [_by_seed(each) for each in policies], name)
+            return cls(make_env, None, [by_seed(each) for each in policies], name)
         if policies is not None:
             raise InputError(
                 "policies must hold one policy, or one list by seed, for each stimulus"
@@ -184,7 +58,8 @@ class Code(NamedTuple):
         """Return the settings that this code leaves no part to, each with the reason."""
         if self.policies is not None:
             names = "agent", "learner", "device", "steps"
-            return dict.fromkeys(names, "the policies are already trained")
+            unused = dict.fromkeys(names, "the policies are already trained")
+            return unused | {"trained": "one agent on many stimuli is what gengrad probe tests"}
         if self.train is None:
             return {}
         unused = dict.fromkeys(["agent", "learner", "device"], "train is your own")
@@ -215,12 +90,6 @@ class Code(NamedTuple):
         return self._replace(policies=found)
 
 
-def _by_seed(given: object) -> list[Source]:
-    if isinstance(given, list | tuple) and not is_pair(given):
-        return [Source.of(each) for each in given]
-    return [Source.of(given)]
-
-
 def _check_train(train: Callable[..., object]) -> None:
     for parameter in inspect.signature(train).parameters.values():
         is_variadic = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
@@ -242,11 +111,7 @@ class Own(UsersTask):
 
     def title(self) -> str:
         """Return the name of the study file."""
-        return self.code.name
-
-    def stimulus_name(self) -> str:
-        """Return a name for the stimulus."""
-        return "stimulus"
+        return "probe" if self.origin else self.code.name
 
     def make_env(self, value: object) -> Env:
         """Call the user's function."""
@@ -256,49 +121,19 @@ class Own(UsersTask):
         """Say whether the agents are the user's."""
         return self.code.train is not None or self.code.policies is not None
 
-    def trains_q(self) -> bool:
-        """Say whether the agents are gengrad's own Q-learners."""
-        return not self.brings_agents() and super().trains_q()
-
-    def rounding_notes(self) -> list[str]:
-        """The user's own agents are no PPO, whatever a preset says."""
-        return [] if self.brings_agents() else super().rounding_notes()
-
     def described_learner(self) -> dict[str, object]:
         """Return the learner's steps and settings."""
         if self.brings_agents():
             return {"agent": "own", "steps": self.steps or OWN_STEPS}
         return super().described_learner()
 
-    def check_spaces(self) -> None:
-        """The user's own agents may cope with any spaces."""
-        if not self.brings_agents():
-            super().check_spaces()
-
     def check(self) -> None:
         """Refuse any ready policy that could not be tested as it was trained."""
         super().check()
-        for row, by_seed in enumerate(self.code.policies or ()):
-            assert isinstance(by_seed, Sequence)
-            for source in by_seed:
+        for row, agents in enumerate(self.code.policies or ()):
+            assert isinstance(agents, Sequence)
+            for source in agents:
                 self.subjects(source, row)
-
-    def subjects(self, given: Source, row: int, trained: Sequence[Wrapper] = ()) -> Subjects:
-        """Load an agent. `trained` holds the wrappers that its training was seen to use."""
-        if given.wrappers is None and trained:
-            given = given._replace(wrappers=trained)
-        model, wrappers = given.loaded()
-        assert not isinstance(wrappers, Path)
-        with self.task(row) as task:
-            if wrappers:
-                outfit = Outfit.of(wrappers, task)
-            else:
-                native = Outfit.of(trained, task)
-                outfit = native._replace(added=(), left_out=())
-            outfit.check_fitted()
-            agent = Agent(model, self.sample)
-            agent.check_fits(outfit.dress(task))
-        return Subjects.of(agent, outfit)
 
     def work(self, job: Job) -> Outputs:
         """Have the user's agent trained, or look it up, and test it.
@@ -308,27 +143,24 @@ class Own(UsersTask):
         """
         if not self.brings_agents():
             return super().work(job)
-        row = job.rows[0]
+        row, seed = job.cells[0]
         is_ambiguous = False
         if self.code.policies is not None:
-            subjects = self.subjects(self.code.policies[row][job.seeds[0] - self.seed], row)
+            subjects = self.subjects(self.code.policies[row][seed], row)
         else:
             source, trained = self.call_train(job)
-            subjects = self.subjects(source, row, trained)
+            subjects = self.subjects(source, self.members[row, 0], trained)
             is_ambiguous = source.wrappers is None
         agent = subjects.outsider
         (outfit,) = subjects.outfits
         assert agent is not None
-        every = np.arange(len(self.values))[None]
         if is_ambiguous and outfit.added and not (agent.is_batched or agent.is_module):
             bare = subjects._replace(outfits=[outfit._replace(added=())])
-            scores, without = self.score_either(subjects, bare, every, job)
+            scores, without = self.probe_either(subjects, bare, job)
         else:
-            scores = without = self.score(subjects, every, job.rng(3))
-        job.picture = scores["returns"]
+            scores = without = self.probe(subjects, job)
         outputs = scores | {f"bare_{name}": x for name, x in without.items()}
-        outputs["behind"] = np.array([", ".join(outfit.names())])
-        outputs["left_out"] = np.array([", ".join(outfit.left_out)])
+        outputs |= outfit.names_as_outputs(1)
         return outputs | saved_weights(agent.model) | saved_statistics([outfit]) | self.chance(job)
 
     def call_train(self, job: Job) -> tuple[Source, list[Wrapper]]:
@@ -337,22 +169,21 @@ class Own(UsersTask):
         seed = int(job.rngs()[0].integers(2**31))
         steps = self.steps or OWN_STEPS
         supplier = self.supplier(job, seed, steps)
-        stimulus = self.values[job.rows[0]]
+        mixture = self.mixtures[job.rows[0]]
+        stimulus = mixture[0] if len(mixture) == 1 else mixture
         offers = {"make_env": supplier, "stimulus": stimulus, "seed": seed, "steps": steps}
         with supplier.onlooker.watching():
             taken = {x: supplier() if x == "env" else offers[x] for x in self.code.train_takes()}
             source = Source.of(self.code.train(**taken))
             return source, supplier.onlooker.wrappers()
 
-    def score_either(
-        self, dressed: Subjects, bare: Subjects, rows: Array, job: Job
-    ) -> tuple[Outputs, Outputs]:
+    def probe_either(self, dressed: Subjects, bare: Subjects, job: Job) -> tuple[Outputs, Outputs]:
         """Return the scores of both. Where the policy fails in one way, the other stands in."""
         found = []
         errors = []
         for subjects in dressed, bare:
             try:
-                found.append(self.score(subjects, rows, job.rng(3)))
+                found.append(self.probe(subjects, job))
             except Exception as error:
                 errors.append(error)
         if not found:
@@ -361,34 +192,15 @@ class Own(UsersTask):
 
     def does_better_bare(self, data: Data) -> bool:
         """Say whether the agents, all together, clearly do better bare on their own stimuli."""
-        if "bare_returns" not in data:
+        if "bare_own_returns" not in data:
             return False
-
-        def own(name: str) -> Array:
-            return np.diagonal(data[name], 0, 0, 2)
-
-        gain = own("bare_returns") - own("returns")
-        variance = (own("bare_spread") ** 2 + own("spread") ** 2).mean() / self.episodes
-        return bool(gain.mean() > 2 * np.sqrt(variance / gain.size))
+        gain = np.subtract(data["bare_own_returns"], data["own_returns"])
+        variances = np.square(data["bare_own_spread"]) + np.square(data["own_spread"])
+        return bool(gain.mean() > 2 * np.sqrt(variances.mean() / self.episodes / gain.size))
 
     def summarise(self, data: Data) -> Json:
-        """Add which of training's wrappers the tests had, and which they lacked."""
-        behind = "{count} agents were tested behind what training added, frozen: {names}."
+        """Take the scores of the agents as they do best: behind training's wrappers, or bare."""
         if self.does_better_bare(data):
-            data = data | {name: data[f"bare_{name}"] for name in ("returns", "spread", "cut")}
-            behind = (
-                "{count} agents were tested without {names}, whose work they seem to do "
-                "themselves. To be tested behind it, return (policy, the wrapped environment)."
-            )
-        result = super().summarise(data)
-        notes = {
-            "behind": behind,
-            "left_out": "{count} agents were tested without {names}, which changed their task in "
-            "training. A wrapper that belongs in the tests goes in make_env.",
-        }
-        for key, note in notes.items():
-            by_agent = np.concatenate(data.get(key, [[]])).tolist()
-            for names in sorted(set(by_agent) - {""}):
-                count = f"{by_agent.count(names)} of {len(by_agent)}"
-                result["notes"].append(note.format(count=count, names=names))
-        return result
+            bare = {name[5:]: x for name, x in data.items() if name.startswith("bare_")}
+            data = data | bare | {"without": data["behind"], "behind": []}
+        return super().summarise(data)

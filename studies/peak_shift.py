@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import envs, law, simulators
 from ..plots import Chart, Panel, Record, Series, Views, figure, known_mean, label, table
+from ..simulators.rooms import FORWARD, facing_the_goal
 from ..support import About, Json
 from ..support.learners import Config
 from ..sweep import Cell, Data, Job, Needs, Outputs, split
@@ -19,7 +20,6 @@ from .training import q_config, q_needs, q_training
 SmallSize = Annotated[int, About("the room's side, walls included", low=5, high=7)]
 REWARDED = 120
 OFFSETS = np.arange(-180, 180, 5)  # of the probes from the rewarded hue; the punished one is below
-FORWARD = 2
 LEARNED = 0.8
 
 
@@ -87,9 +87,8 @@ class PeakShift(Trained):
 
         probe = self.room([[hue] for hue in (REWARDED + OFFSETS).tolist()])
         agent = agent.seeing(envs.Tables(probe, rows, 1, job.rng()))
-        facing_the_goal = np.unique(probe.views[:, probe.terminal[:, FORWARD, 0]], axis=1)
         value = []
-        for frames in facing_the_goal:
+        for frames in facing_the_goal(probe):
             q = agent.values(np.tile(frames, (len(rows), 1)))
             value.append(q[..., FORWARD].mean(1))
         every = np.tile(np.arange(len(OFFSETS)), (len(rows), 1))

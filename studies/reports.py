@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from rich.text import Text
@@ -11,8 +12,10 @@ from rich.text import Text
 from .. import plots
 from ..plots import Chart, Grid, Series, Views, Words
 from ..support import InputError, Json, require
+from ..support.errors import suggest
 from ..sweep import Folder, Progress, replacing
 from ..sweep.inputs import files_among
+from . import comparisons
 from .catalogue import KINDS
 from .study import Study
 
@@ -20,59 +23,90 @@ SUFFIXES = ".csv", ".svg", ".png", ".pdf"
 MOST_CURVES = 5
 
 
-def views(results: Sequence[Json], log: bool = False) -> Views:
-    """Return a result's views. With several, overlay each one's first chart."""
-    each = [KINDS.get(result["kind"], Study).views(result, log) for result in results]
-    if len(results) == 1:
-        return each[0]
-    charts: dict[str, Chart] = {}
+class Look(NamedTuple):
+    """What is shown of a result: one view, by default its first, or every one."""
+
+    view: str | None = None
+    everything: bool = False
+    log: bool = False
+
+
+USUAL = Look()
+
+
+def parts(result: Json) -> list[Json]:
+    """Return the results under `runs`, or else this one alone."""
+    return list(result.get("runs", [result]))
+
+
+def _study(result: Json) -> type[Study]:
+    return KINDS.get(result["kind"], Study)
+
+
+def views(result: Json, log: bool = False) -> Views:
+    """Return a result's views. Runs that cannot be compared have their first charts overlaid."""
+    if "runs" not in result:
+        return _study(result).views(result, log)
+    if found := comparisons.views(result):
+        return found
+    overlaid: dict[tuple[str, str], Chart] = {}
+    apart: list[plots.Panel] = []
     figures: list[plots.Panel] = []
-    for number, found in enumerate(each, 1):
-        panels = (panel for view in found.values() for panel in view)
-        if chart := next((panel for panel in panels if isinstance(panel, Chart)), None):
-            overlay = charts.setdefault(chart.title, chart._replace(series=[]))
-            for series in chart.series:
-                overlay.series.append(series._replace(label=f"{number}: {series.label}", band=None))
-        figures += [panel._replace(title=f"Run {number}") for panel in found.get("Figures", [])]
-    return {"Overlay": list(charts.values()), "Figures": figures}
+    for run in result["runs"]:
+        own = views(run, log)
+        figures += [panel._replace(title=run["name"]) for panel in own.get("Figures", [])]
+        first = next(panel for view in own.values() for panel in view)
+        if isinstance(first, Chart) and run["kind"] != "gradient":  # latent axes have no one unit
+            chart = overlaid.setdefault((first.title, first.x_label), first._replace(series=[]))
+            chart.series.extend(x._replace(label=f"{run['name']}: {x.label}") for x in first.series)
+        elif not isinstance(first, Words):
+            apart.append(first._replace(title=f"{run['name']}: {first.title}"))
+    found = {"Runs": [*overlaid.values(), *apart], "Figures": figures}
+    return {name: panels for name, panels in found.items() if panels}
 
 
-def headline(results: Sequence[Json]) -> list[str]:
+def chosen(views: Views, look: Look) -> Views:
+    """Return the views that were asked for."""
+    if look.everything:
+        return views
+    names = {name.lower(): name for name in views}
+    wanted = (look.view or next(iter(names))).lower()
+    if wanted not in names:
+        raise InputError(f"this result has no view {look.view}; {suggest(wanted, names)}")
+    return {names[wanted]: views[names[wanted]]}
+
+
+def headline(result: Json) -> list[str]:
     """Return the sentences that open a report."""
-    if len(results) == 1:
-        return [line for line in (results[0]["verdict"], results[0].get("read")) if line]
+    runs = parts(result)
+    read = list(dict.fromkeys(run["read"] for run in runs if run.get("read")))
+    if "runs" not in result:
+        return _study(result).headline(result) + read
+    lines = [each["verdict"] for each in result.get("comparisons", [])]
+    if not result.get("profiles") or "group" in runs[0]:
+        lines += [f"{run['name']}: {' '.join(_study(run).headline(run))}" for run in runs]
+    return lines + read
+
+
+def notes(result: Json) -> list[str]:
+    """Return the notes that close a report. One that all the runs have stands once."""
+    runs = parts(result)
     lines = []
-    for number, result in enumerate(results, 1):
-        lines.append(f"{number}: {_name(result)}. {result['verdict']}")
-    return lines + list(dict.fromkeys(result["read"] for result in results if "read" in result))
+    for run in runs:
+        for note in run["notes"]:
+            is_general = all(note in other["notes"] for other in runs)
+            if note not in run["verdict"]:
+                lines.append(f"Note: {note}" if is_general else f"Note on {run['name']}: {note}")
+    return list(dict.fromkeys(lines))
 
 
-def _name(result: Json) -> str:
-    return str(result.get("group") or result.get("folder") or result["study"])
-
-
-def notes(results: Sequence[Json]) -> list[str]:
-    """Return the notes that close a report."""
-    lines = []
-    for number, result in enumerate(results, 1):
-        prefix = f"Note on {number}: " if len(results) > 1 else "Note: "
-        lines += [prefix + note for note in result["notes"] if note not in result["verdict"]]
-    return lines
-
-
-def report(
-    results: Sequence[Json],
-    width: int,
-    ascii: bool = False,
-    everything: bool = False,
-    log: bool = False,
-) -> Text:
+def report(result: Json, width: int, ascii: bool = False, look: Look = USUAL) -> Text:
     """Return the verdict, the first view (or all of them), the figures and the notes."""
-    blocks = [plots.wrap(headline(results), width, ascii)]
-    for position, (name, panels) in enumerate(views(results, log).items()):
-        if everything or position == 0 or name == "Figures":
-            blocks.append(plots.arrange(panels, width, 16, ascii))
-    blocks.append(plots.wrap(notes(results), width, ascii))
+    found = views(result, look.log)
+    shown = chosen(found, look) | {name: x for name, x in found.items() if name == "Figures"}
+    blocks = [plots.wrap(headline(result), width, ascii)]
+    blocks += [plots.arrange(panels, width, 16, ascii) for panels in shown.values()]
+    blocks.append(plots.wrap(notes(result), width, ascii))
     return Text("\n\n").join(Text("\n").join(block) for block in blocks if block)
 
 
@@ -113,15 +147,16 @@ def live(plan: Json, now: Progress) -> Views:
     series = [_mean_so_far(rows[row], curves[row]) for row in _a_few(sorted(curves))]
     columns = range(first_seed, first_seed + seeds)
     found: Views = {
-        "Training": [
-            Grid("Percent done, by seed", rows, columns, np.floor(100 * done)),
-            Chart("Learning curves", "steps", series),
-        ]
+        "Training": [Grid("Percent done, by seed", rows, columns, np.floor(100 * done))]
     }
+    if "source" in plan["settings"]:
+        found = {"Progress": found["Training"]}
+    else:
+        found["Training"].append(Chart("Learning curves", "steps", series))
     if now.state == "finished":
         return found
     latest = {row: plots.floats(pictures[row]) for row in sorted(pictures)}
-    return found | KINDS.get(plan["kind"], Study).live_views(rows, latest)
+    return found | KINDS.get(plan["kind"], Study).live_views(plan, latest)
 
 
 def _a_few(rows: Sequence[int]) -> list[int]:
@@ -172,24 +207,24 @@ def check_destination(path: Path, inputs: Iterable[Path] = ()) -> None:
         raise InputError(f"cannot save {path}: the result is made from that file")
 
 
-def save(results: Sequence[Json], path: Path, log: bool = False) -> None:
-    """Write the results' numbers as a long table, or their charts and grids as one figure."""
-    check_destination(path, sources(results))
+def save(result: Json, path: Path, look: Look = USUAL) -> None:
+    """Write a result's numbers as a long table, or its charts and grids as one figure."""
+    check_destination(path, sources(parts(result)))
     if path.suffix.lower() == ".csv":
-        content = plots.as_csv(_records(results)).encode()
+        content = plots.as_csv(_records(result)).encode()
     else:
-        panels = [panel for view in views(results, log).values() for panel in view]
+        panels = [
+            panel for view in chosen(views(result, look.log), look).values() for panel in view
+        ]
         drawn = [panel for panel in panels if not isinstance(panel, Words)]
         content = plots.picture(drawn, path.suffix[1:].lower())
     with replacing(path) as file:
         file.write(content)
 
 
-def _records(results: Sequence[Json]) -> list[plots.Record]:
+def _records(result: Json) -> list[plots.Record]:
     found = []
-    for result in results:
-        origin = {}
-        if len(results) > 1:
-            origin = {"folder" if "folder" in result else "group": _name(result)}
-        found += [origin | record for record in KINDS.get(result["kind"], Study).records(result)]
+    for run in parts(result):
+        origin = {key: run[key] for key in ("folder", "group") if key in run and "runs" in result}
+        found += [origin | record for record in _study(run).records(run)]
     return found

@@ -8,8 +8,10 @@ import numpy as np
 
 from .. import law
 from ..support import InputError
-from ..sweep import plain
+from ..sweep import Folder, plain
 from . import reports
+from .saved_policies import SavedPolicy
+from .upgrades import upgraded
 
 Field = Any  # whatever JSON can hold, with tables as arrays
 
@@ -26,20 +28,30 @@ class Result(dict[str, Any]):
         return _as_attribute(self[name])
 
     def __dir__(self) -> list[str]:
-        return [*self, "predict", "save", "tolerated"]
+        return [*self, "policy", "predict", "save", "tolerated"]
 
     def __str__(self) -> str:
         if "kind" not in self and "runs" not in self:  # a field of a result
             return repr(self)
-        return reports.report(self.parts(), width=80).plain
+        return reports.report(self, width=80).plain
 
-    def parts(self) -> list["Result"]:
-        """Return the results under `runs`, or else this one alone."""
-        return [Result(part) for part in self["runs"]] if "runs" in self else [self]
+    @classmethod
+    def read(cls, folder: Folder) -> "Result":
+        """Return the result in a finished run folder."""
+        return cls(upgraded(folder.result()), folder=str(folder.path))
 
-    def save(self, path: str | Path) -> None:
-        """Write the numbers as .csv, or the plots as .svg, .png or .pdf."""
-        reports.save(self.parts(), Path(path))
+    def save(self, path: str | Path, view: str | None = None) -> None:
+        """Write the numbers as .csv, or a view's plots as .svg, .png or .pdf."""
+        reports.save(self, Path(path), reports.Look(view, everything=view == "all"))
+
+    def policy(self, trained: object = None, seed: int | None = None) -> SavedPolicy:
+        """Return a saved agent, as a function from the real environment's observation to an action.
+
+        `trained` is its row's stimulus or mixture, and `seed` is by default the first.
+        """
+        if "folder" not in self:
+            raise InputError("only a run's result has saved agents")
+        return SavedPolicy(Folder(self["folder"]), trained, seed)
 
     def predict(self, trained: float, tested: float) -> tuple[float, list[float]]:
         """Return g between two stimuli within the measured range, and its 95% interval."""
@@ -47,12 +59,7 @@ class Result(dict[str, Any]):
 
     def tolerated(self, share: float = 0.9) -> "Result":
         """Return the largest tested `change` of stimulus that keeps `share` of the score."""
-        if self.get("tolerance") is None:
-            raise InputError(
-                "the tolerated change needs a floor, and a square table of numbered stimuli"
-            )
-        change = law.physical_distance(np.array(self["stimuli"], float), self["period"])
-        return Result(plain(law.tolerance(self.directed, change, share)))
+        return Result(plain(law.kept(self, share)))
 
 
 def _as_attribute(value: object) -> object:

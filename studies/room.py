@@ -1,6 +1,5 @@
 """Gradients in MiniGrid's empty room, where the stimulus is the goal's colour."""
 
-import functools
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
@@ -8,15 +7,19 @@ import numpy as np
 from numpy.random import Generator
 
 from .. import envs, simulators
-from ..simulators import Env, TableEnv
-from ..simulators.rooms import TILE, VIEW
+from ..simulators import Env
+from ..simulators.mixtures import Redrawn
+from ..simulators.room_task import ROOM, as_shown
+from ..simulators.rooms import FORWARD, MOST_SIDE, TILE, VIEW, facing_the_goal
 from ..support import About, Array, InputError
 from ..support.learners import Config, TabularConfig
 from ..sweep import Data, Outputs
-from .gradient import PPO, Gradient, Period, Subjects, Values
+from .design import in_words
+from .gradient import PPO, Gradient, Period, Values
+from .subjects import Subjects
 from .training import Sizes
 
-Size = Annotated[int, About("the room's side, walls included", low=4, high=12)]
+Size = Annotated[int, About("the room's side, walls included", low=4, high=MOST_SIDE)]
 Obs = Annotated[Literal["tiles", "pixels"], About("one colour a tile, or the full image")]
 
 
@@ -50,6 +53,12 @@ def room_sizes(obs: str) -> Sizes:
     return Sizes(inputs=(side, side, 3), actions=3, observation_bytes=8)
 
 
+def stepping_value(subjects: Subjects, facing: Array) -> Array:
+    """Return each agent's mean Q-value of a step forward, or its critic's value of those views."""
+    values = subjects.expect(facing)
+    return np.asarray(values[..., min(FORWARD, values.shape[-1] - 1)].mean(1, dtype=float))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Room(Gradient):
     """The room is a table, so an agent is scored exactly, from every start."""
@@ -62,30 +71,34 @@ class Room(Gradient):
     obs: Obs = "tiles"
 
     def paint(self, value: float) -> envs.Colour:
-        """Return the goal's colour under a stimulus."""
-        raise NotImplementedError
+        """Return the goal's colour under a stimulus. It is otherwise a saturated green."""
+        return envs.colour(**{"hue": 120, self.stimulus: value})
+
+    def task_name(self) -> str:
+        """Return the task's id."""
+        return ROOM
+
+    def readouts(self) -> list[str]:
+        """The value costs next to nothing here, so a run shows it beside the return."""
+        return (
+            ["return", "value"] if self.readout == "return" and not self.origin else [self.readout]
+        )
 
     def table(self) -> envs.Table:
         """Return the room under every stimulus."""
         colours = tuple((self.paint(value),) for value in self.numbers())
         return simulators.room(self.size, colours, pixels=self.obs == "pixels")
 
-    @functools.cached_property
-    def shown(self) -> Array:
-        """Each frame, as the Gymnasium environment shows it."""
-        table = self.table()
-        if self.obs == "pixels":
-            return np.asarray(table.frames)
-        return table.inputs.reshape(table.observations, -1)
-
     def check(self) -> None:
         """Refuse two stimuli that look the same, and sampling, which is not exact."""
         super().check()
         if self.sample:
             raise InputError("the room is scored exactly, by the greedy policy: it takes no sample")
+        numbers = self.numbers()
         names: dict[envs.Colour, str] = {}
-        for name, value in zip(self.rows(), self.numbers()):
-            twin = names.setdefault(self.paint(value), name)
+        for place in self.columns:
+            name = in_words(numbers[place])
+            twin = names.setdefault(self.paint(numbers[place]), name)
             if twin != name:
                 raise InputError(
                     f"the {self.stimulus} values {twin} and {name} draw the same colour"
@@ -106,33 +119,43 @@ class Room(Gradient):
         steps = round(40_000 * effort(self.size))
         return PPO(steps, {"n_steps": 128, "gamma": 0.9, "learning_rate": rate})
 
-    def task(self, row: int) -> Env:
-        """Return the table under one stimulus, as an environment."""
-        return TableEnv(self.table(), row, self.shown)
+    def task(self, place: int) -> Env:
+        """Return the room under one stimulus, as an environment."""
+        return simulators.make(
+            ROOM, size=self.size, obs=self.obs, **{self.stimulus: self.used[place]}
+        )
 
-    def batch(self, rows: Array, copies: int, rng: Generator) -> envs.Batch:
+    def batch(self, mixtures: Array, copies: int, rng: Generator) -> envs.Batch:
         """Return copies of the table."""
-        return envs.Tables(self.table(), rows, copies, rng)
+        tables = envs.Tables(self.table(), mixtures[:, 0], copies, rng)
+        return tables if mixtures.shape[1] == 1 else Redrawn(tables, mixtures)
 
     def sizes(self) -> Sizes:
         """Return the sizes of the room's view."""
         return room_sizes(self.obs)
 
+    def shown(self, subjects: Subjects, frames: Array) -> Array:
+        """Return frames as agents take them: by number for Q-learners, and else as the task's."""
+        return as_shown(self.table(), frames) if subjects.outsider else frames
+
     def score(
-        self, subjects: Subjects, rows: Array, rng: Generator, brief: bool = False
+        self, subjects: Subjects, places: Array, rng: Generator, brief: bool = False
     ) -> Outputs:
         """Ask for each agent's action in every view, and follow it from every start."""
         table = self.table()
         act = subjects.begin(None)
-        if subjects.outsider:
-            policy = table.ask(lambda frames: act(self.shown[frames]), rows)
-        else:
-            policy = table.ask(act, rows)
-        return {"returns": table.returns(policy, rows)}
+        policy = table.ask(lambda frames: act(self.shown(subjects, frames)), places)
+        return {"returns": table.returns(policy, places)}
 
-    def finite(self, row: int) -> list[envs.Table]:
+    def value(self, subjects: Subjects, places: Array, homes: Array, rng: Generator) -> Outputs:
+        """Return the value of stepping onto the goal."""
+        facing = facing_the_goal(self.table())
+        values = [stepping_value(subjects, self.shown(subjects, facing[x])) for x in places.T]
+        return {"value": np.transpose(values)}
+
+    def finite(self, place: int) -> list[envs.Table]:
         """Return one table for each place of the goal."""
-        table = simulators.room(self.size, ((self.paint(self.numbers()[row]),),))
+        table = simulators.room(self.size, ((self.paint(self.numbers()[place]),),))
         return table.parts((self.size - 2) ** 2)
 
     def learned(self, own: Outputs, data: Data) -> tuple[Array, str]:
@@ -152,10 +175,6 @@ class Hue(Room):
     values: Values = tuple(range(0, 121, 15))
     period: Period = 360
 
-    def paint(self, value: float) -> envs.Colour:
-        """Return the hue at full saturation."""
-        return envs.colour(value)
-
 
 @dataclass(frozen=True, kw_only=True)
 class Saturation(Room):
@@ -167,7 +186,3 @@ class Saturation(Room):
     bounds = 0, 100
 
     values: Values = tuple(range(0, 101, 10))
-
-    def paint(self, value: float) -> envs.Colour:
-        """Return green at this saturation."""
-        return envs.colour(120, value)

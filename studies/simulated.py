@@ -11,22 +11,20 @@ from .. import envs
 from ..simulators import Env, Gyms, for_network, limits
 from ..simulators.gyms import random_action
 from ..simulators.outfits import Outfit, detach, merge
-from ..support import Array, InputError, Json
+from ..support import Array
 from ..support.seeding import seed_globals
 from ..sweep import Data, Job, Outputs
-from .gradient import CHECK_EPISODES, Gradient, Subjects
-from .study import EpisodeLimit, Episodes, cut_notes
+from .episodic import Episodic
+from .study import EpisodeLimit, cut_notes
+from .subjects import Subjects
 
 CHANCE_EPISODES = 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class GymGradient(Gradient):
+class GymGradient(Episodic):
     """A gradient study whose subclass needs only `make_env`."""
 
-    paper = {"agent": "ppo", "seeds": 5, "episodes": 100}
-
-    episodes: Episodes = 20
     episode_limit: EpisodeLimit = None
 
     def make_env(self, value: object) -> Env:
@@ -37,88 +35,78 @@ class GymGradient(Gradient):
     def limits(self) -> list[int]:
         """The step at which an episode is cut, under each stimulus."""
         found = []
-        for value in self.values:
+        for value in self.used:
             with self.make_env(value) as env:
                 found.append(limits.choose_limit(env, self.episode_limit))
         return found
 
-    def task(self, row: int) -> Env:
+    def task(self, place: int) -> Env:
         """Return the environment, with an end to every episode."""
-        return limits.limited(self.make_env(self.values[row]), self.limits[row])
+        return limits.limited(self.make_env(self.used[place]), self.limits[place])
 
-    def batch(self, rows: Array, copies: int, rng: Generator) -> Gyms:
+    def batch(self, mixtures: Array, copies: int, rng: Generator) -> Gyms:
         """Return real environments, as a network takes them."""
-        return Gyms([[for_network(self.task(row)) for _ in range(copies)] for row in rows], rng)
+        rows = [[for_network(self.mixed_task(each)) for _ in range(copies)] for each in mixtures]
+        return Gyms(rows, rng)
 
-    def outfits(self, batch: envs.Batch, rows: Array) -> list[Outfit]:
+    def outfits(self, batch: envs.Batch, mixtures: Array) -> list[Outfit]:
         """Return each agent's wrappers, with the statistics of all its copies of the task."""
         assert isinstance(batch, Gyms)
         copies = batch.shape[1]
         found = []
-        for i, row in enumerate(rows):
+        for i, place in enumerate(mixtures[:, 0]):
             wrappers = merge([detach(env) for env in batch.envs[i * copies : (i + 1) * copies]])
-            with self.task(row) as task:
+            with self.task(place) as task:
                 found.append(Outfit.of(wrappers, task))
         return found
 
-    def play(self, subjects: Subjects, rows: Array, episodes: int, rng: Generator) -> envs.Episodes:
-        """Test each agent on the stimulus rows[agent], just as it was trained."""
+    def play(
+        self, subjects: Subjects, places: Array, episodes: int, rng: Generator
+    ) -> envs.Episodes:
+        """Play in real environments."""
         outsider = subjects.outsider
-        # A plain function may remember its episode, so it plays one at a time.
-        copies = envs.copies_for(episodes, 1 if outsider and not outsider.is_batched else 10)
+        most = 10
+        if outsider:  # a plain function may remember its episode, so it plays one at a time
+            most = 50 if outsider.is_batched else 1
+            if not subjects.is_learning:
+                seed_globals(int(rng.integers(2**31)))
+        copies = envs.copies_for(episodes, most)
         tasks = [
-            [outfit.dress(self.task(row)) for _ in range(copies)]
-            for outfit, row in zip(subjects.outfits, rows, strict=True)
+            [outfit.dress(self.task(place)) for _ in range(copies)]
+            for outfit, place in zip(subjects.outfits, places, strict=True)
         ]
         with contextlib.closing(Gyms(tasks, rng, raw=outsider is not None)) as batch:
             return envs.play_many(subjects.begin, batch, episodes)
 
-    def score(
-        self, subjects: Subjects, rows: Array, rng: Generator, brief: bool = False
-    ) -> Outputs:
-        """Play each stimulus in turn. An outside agent meets the same episodes under each."""
-        episodes = CHECK_EPISODES if brief else self.episodes
-        seed = int(rng.integers(2**31)) if subjects.outsider else 0
-        played = []
-        for column in rows.T:
-            if subjects.outsider and not brief:
-                seed_globals(seed)
-            luck = np.random.default_rng(seed) if subjects.outsider else rng
-            played.append(self.play(subjects, column, episodes, luck))
-        found = envs.Episodes(*(np.stack(part, axis=1) for part in zip(*played)))
-        if not np.isfinite(found.returns).all():
-            raise InputError("the task paid a reward that is NaN or infinite in a test episode")
-        cut = found.cut_at(np.array(self.limits)[rows][..., None])
-        scores = {"returns": found.returns.mean(-1), "spread": found.returns.std(-1)}
-        return scores | {"cut": cut.sum(-1)} | self.outcomes(found)
-
-    def outcomes(self, played: envs.Episodes) -> Outputs:
-        """Return any further figure of the episodes, which are [agent, stimulus, episode]."""
-        return {}
+    def outcomes(self, played: envs.Episodes, places: Array) -> Outputs:
+        """Count the episodes that were cut short."""
+        return {"cut": played.cut_at(np.array(self.limits)[places][..., None]).sum(-1)}
 
     def chance(self, job: Job) -> Outputs:
-        """Return a random policy's returns on each agent's stimulus, the mark that it must beat."""
-        returns = []
-        for row, rng in zip(job.rows, job.rngs()):
-            with Outfit().dress(self.task(row)) as env:
-                returns.append(_random_returns(env, min(self.episodes, CHANCE_EPISODES), rng))
-        return {"chance": np.array(returns)}
+        """Return a random policy's returns on each agent's stimuli, the mark that it must beat."""
+        mixtures = self.members[job.rows]
+        return {"chance": np.array(list(map(self.random_returns, mixtures, job.rngs())))}
+
+    def random_returns(self, mixture: Array, rng: Generator) -> Array:
+        """Return a random policy's returns on one mixture."""
+        with contextlib.closing(Outfit().dress(self.mixed_task(mixture))) as env:
+            return _random_returns(env, min(self.episodes, CHANCE_EPISODES), rng)
 
     def learned(self, own: Outputs, data: Data) -> tuple[Array, str]:
         """An agent has learned if it clearly beats a random policy."""
-        chance = np.array(data["chance"]).reshape(len(self.values), -1)
+        chance = np.array(data["chance"]).reshape(len(data["chance"]), -1)
         error = np.sqrt(chance.var(1) / chance.shape[1] + own["spread"] ** 2 / self.episodes)
         lead = own["returns"] - chance.mean(1)
         return lead > 2 * error, "two standard errors above a random policy"
 
-    def summarise(self, data: Data) -> Json:
+    def remarks(self, data: Data) -> list[str]:
         """Add the count of episodes that were cut short."""
-        result = super().summarise(data)
+        if "cut" not in data:
+            return super().remarks(data)
         cut = np.array(data["cut"])
-        result["episodes_cut"] = int(cut.sum())
-        met = [limit for limit, count in zip(self.limits, cut.sum((0, 1))) if count]
-        result["notes"] += cut_notes(cut.sum(), cut.size * self.episodes, max(met, default=0))
-        return result
+        met = np.array(self.limits)[self.columns][cut.sum((0, 1)) > 0]
+        notes = cut_notes(cut.sum(), cut.size * self.episodes, met.max(initial=0))
+        return super().remarks(data) + notes
 
 
 def _random_returns(env: Env, episodes: int, rng: Generator) -> Array:

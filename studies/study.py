@@ -50,6 +50,10 @@ class Study(Checked):
         """Return the settings as a result shows them, with all that follows from them."""
         return self.as_dict()
 
+    def particulars(self) -> Json:
+        """Return anything further that the run's plan should hold."""
+        return {}
+
     def rows(self) -> list[str]:
         """Name the conditions. There is a cell for each row and seed."""
         raise NotImplementedError
@@ -75,12 +79,17 @@ class Study(Checked):
         raise NotImplementedError
 
     @staticmethod
+    def headline(result: Json) -> list[str]:
+        """Return the sentences that open a result's report."""
+        return [result["verdict"]]
+
+    @staticmethod
     def views(result: Json, log: bool) -> Views:
         """Return a result's panels, by view."""
         return {}
 
     @staticmethod
-    def live_views(rows: Sequence[str], pictures: dict[int, Array]) -> Views:
+    def live_views(plan: Json, pictures: dict[int, Array]) -> Views:
         """Return the views of a run in progress, from each row's latest pictures by seed."""
         return {}
 

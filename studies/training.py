@@ -31,6 +31,47 @@ class Sizes(NamedTuple):
         return cls(inputs, batch.actions, one.nbytes)
 
 
+def vector_dqn(steps: int) -> Config:
+    """Return the usual DQN for a task whose observation is a vector."""
+    return Config(
+        steps=steps,
+        copies=8,
+        hidden=(128, 128),
+        batch=64,
+        double=True,
+        lookahead=5,
+        rate=1e-3,
+        final_rate=1e-4,
+        target_every=50,
+        explore_for=0.15 * steps,
+        warmup=200,
+        replay=100_000,
+        standardise=True,
+        reward_scale=0.1,
+    )
+
+
+def pixel_dqn(steps: int) -> Config:
+    """Return the usual DQN for a task that is seen in pixels."""
+    return Config(
+        steps=steps,
+        copies=8,
+        conv=((16, 8, 4), (16, 4, 2)),
+        hidden=(128,),
+        batch=32,
+        double=True,
+        lookahead=16,
+        hold=(2,),
+        gamma=0.98,
+        rate=1e-3,
+        final_rate=1e-4,
+        target_every=50,
+        explore_for=0.2 * steps,
+        warmup=100,
+        replay=30_000,
+    )
+
+
 def q_config(
     defaults: SomeConfig, changes: Given, device: str, fixed: Iterable[str] = ()
 ) -> SomeConfig:

@@ -8,22 +8,25 @@ from numpy.random import Generator
 
 from .. import envs, simulators
 from ..simulators import Env
+from ..simulators.mixtures import Redrawn
 from ..support import Array
 from ..support.learners import Config
 from ..sweep import Data, Outputs
-from .gradient import CHECK_EPISODES, PPO, Gradient, Period, Subjects, Values, pixel_dqn, vector_dqn
+from .episodic import Episodic
+from .gradient import PPO, Period, Values
 from .simulated import GymGradient
-from .study import Episodes, Seeds
+from .study import Seeds
+from .subjects import Subjects
+from .training import pixel_dqn, vector_dqn
 
 
 @dataclass(frozen=True, kw_only=True)
-class PoleLength(Gradient):
+class PoleLength(Episodic):
     """CartPole, in gengrad's own batched physics. The stimulus is half the pole's length."""
 
     name = "pole-length"
     question = "Does balancing one pole carry over to longer and shorter ones?"
     cost = "40 s"
-    paper = {"agent": "ppo", "seeds": 5, "episodes": 100}
     stimulus = "half length"
     bounds = 0.01, 100
     known_floor = 0.0
@@ -31,7 +34,6 @@ class PoleLength(Gradient):
     population = 16
 
     values: Values = tuple(round(0.2 * i, 1) for i in range(1, 13))
-    episodes: Episodes = 20
 
     def q_defaults(self) -> Config:
         """Return a smaller DQN than usual."""
@@ -42,22 +44,42 @@ class PoleLength(Gradient):
         arguments = {"n_steps": 32, "batch_size": 256, "n_epochs": 20}
         return PPO(60_000, {**arguments, "gamma": 0.98, "gae_lambda": 0.8, "learning_rate": 1e-3})
 
-    def task(self, row: int) -> Env:
+    def task_name(self) -> str:
+        """Return the task's id."""
+        return "CartPole-v1"
+
+    def task(self, place: int) -> Env:
         """Return Gymnasium's CartPole, with this pole."""
-        return simulators.varied("CartPole-v1", "length", self.values[row])
+        return simulators.varied(self.task_name(), "length", self.used[place])
 
-    def batch(self, rows: Array, copies: int, rng: Generator) -> envs.Batch:
-        """Return poles whose lengths are given for each agent, or for each copy."""
-        return envs.CartPoles(np.array(self.numbers())[rows], copies, rng)
+    def poles(self, places: Array, copies: int, rng: Generator) -> envs.CartPoles:
+        """Return poles whose stimuli are given for each agent, or for each copy."""
+        return envs.CartPoles(np.array(self.numbers())[places], copies, rng)
 
-    def score(
-        self, subjects: Subjects, rows: Array, rng: Generator, brief: bool = False
-    ) -> Outputs:
-        """Play all the episodes of all the stimuli at once."""
-        episodes = CHECK_EPISODES if brief else self.episodes
-        batch = self.batch(rows.repeat(episodes, axis=1), rows.shape[1] * episodes, rng)
-        returns = envs.play(subjects.begin(batch), batch).returns
-        return {"returns": returns.reshape(*rows.shape, episodes).mean(-1)}
+    def batch(self, mixtures: Array, copies: int, rng: Generator) -> envs.Batch:
+        """Return poles to train on."""
+        poles = self.poles(mixtures[:, 0], copies, rng)
+        if mixtures.shape[1] == 1:
+            return poles
+        return Redrawn(poles, np.array(self.numbers())[mixtures])
+
+    def play(
+        self, subjects: Subjects, places: Array, episodes: int, rng: Generator
+    ) -> envs.Episodes:
+        """Play all the episodes at once."""
+        return envs.play_many(subjects.begin, self.poles(places, episodes, rng), episodes)
+
+    def play_each(
+        self, subjects: Subjects, places: Array, episodes: int, rng: Generator
+    ) -> envs.Episodes:
+        """Play all the stimuli at once too."""
+        stimuli = places.shape[1]
+        starts = self.poles(places[:, 0], episodes, rng).state if self.shares_episodes() else None
+        poles = self.poles(places.repeat(episodes, axis=1), stimuli * episodes, rng)
+        if starts is not None:
+            poles.load_state_dict(poles.state_dict() | {"state": np.tile(starts, (1, stimuli, 1))})
+        played = envs.play(subjects.begin(poles), poles)
+        return envs.Episodes(*(part.reshape(*places.shape, episodes) for part in played))
 
     def learned(self, own: Outputs, data: Data) -> tuple[Array, str]:
         """Gymnasium counts the task as solved at 475."""
@@ -92,9 +114,13 @@ class LanderPosition(GymGradient):
         """Return the lander, starting here."""
         return simulators.lander(cast(float, value))
 
-    def outcomes(self, played: envs.Episodes) -> Outputs:
+    def task_name(self) -> str:
+        """Return the task's id."""
+        return "LunarLander-v3"
+
+    def outcomes(self, played: envs.Episodes, places: Array) -> Outputs:
         """Count the landings. The task pays 100 for coming to rest, and only then."""
-        return {"landing": (played.last_reward == 100).mean(-1)}
+        return super().outcomes(played, places) | {"landing": (played.last_reward == 100).mean(-1)}
 
     def learned(self, own: Outputs, data: Data) -> tuple[Array, str]:
         """An agent has learned if it usually lands."""
@@ -113,6 +139,10 @@ class Hallway(GymGradient):
 
     values: Values = tuple(range(0, 121, 30))
     seeds: Seeds = 3
+
+    def task_name(self) -> str:
+        """Return the task's id."""
+        return "MiniWorld-Hallway-v0"
 
     def q_defaults(self) -> Config:
         """Return the DQN for pixels."""

@@ -12,6 +12,7 @@ EXTRAS = {
     "control": "dm_control",
     "figures": "matplotlib",
     "miniworld": "miniworld",
+    "mujoco": "mujoco",
     "sb3": "stable_baselines3",
 }
 

@@ -8,6 +8,7 @@
 Walk(steps=1000, hop=False)
 """
 
+import ast
 import dataclasses
 import functools
 import math
@@ -123,7 +124,7 @@ def check(field: Field, value: object) -> object:
         return None
     found = _check_nested(field, value, field.depth)
     if field.about.distinct and isinstance(found, tuple):
-        _check_distinct(field.name, found)
+        check_distinct(field.name, found)
     return found
 
 
@@ -151,6 +152,18 @@ def _check_item(field: Field, item: object) -> object:
     if isinstance(item, float) and not math.isfinite(item):
         raise InputError(f"{field.name} must be finite, not {item}")
     return item
+
+
+def literal(word: str) -> object:
+    """Read a number, a truth value or a list as Python would. Anything else stays text.
+
+    >>> [literal(word) for word in ("1e-3", "true", "[8, 8]", "4x4")]
+    [0.001, True, [8, 8], '4x4']
+    """
+    try:
+        return ast.literal_eval({"true": "True", "false": "False"}.get(word.lower(), word))
+    except (ValueError, SyntaxError, TypeError):
+        return word
 
 
 def read_truth(name: str, item: object) -> bool:
@@ -195,7 +208,8 @@ def _describe_range(about: About) -> str:
     return f"from {about.low:,} to {about.high:,}"
 
 
-def _check_distinct(name: str, items: Sequence[object]) -> None:
+def check_distinct(name: str, items: Sequence[object]) -> None:
+    """Refuse a list that is empty, too long, or holds something twice."""
     if not 0 < len(items) <= MOST_ITEMS:
         raise InputError(f"{name} must list 1 to {MOST_ITEMS} items, not {len(items)}")
     seen = set()

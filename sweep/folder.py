@@ -104,8 +104,12 @@ class Folder:
     @classmethod
     def _named(cls, launch: Launch, path: Path) -> "Folder":
         folder = cls._open_or_make(launch, path)
-        if difference := folder.difference(launch):
+        seeds = folder.plan["settings"]["seeds"]
+        has_more_seeds = launch.plan["settings"]["seeds"] > seeds
+        if difference := folder.difference(launch, seeds if has_more_seeds else None):
             raise InputError(f"{path} {difference}: name another folder with --out")
+        if has_more_seeds:
+            folder.add_seeds(launch)
         return folder
 
     @classmethod
@@ -137,10 +141,23 @@ class Folder:
                 write_json(path / "run.json", content)
         return cls(path)
 
-    def difference(self, launch: Launch) -> str | None:
-        """Say in what this folder's run differs from a launch, or None if it is the same run."""
+    def add_seeds(self, launch: Launch) -> None:
+        """Add jobs for a launch's further seeds. The old jobs, and so their numbers, stay."""
+        seeds = self.plan["settings"]["seeds"]
+        added = [[cell for cell in cells if cell[1] >= seeds] for cells in launch.plan["jobs"]]
+        check_disk(launch.needs, sum(map(len, added)), self.path)
+        jobs = self.plan["jobs"] + [cells for cells in added if cells]
+        with locked(self.path):
+            (self.path / "result.json").unlink(missing_ok=True)
+            self.plan |= launch.asked | {"settings": launch.plan["settings"], "jobs": jobs}
+            write_json(self.path / "run.json", self.plan)
+
+    def difference(self, launch: Launch, seeds: int | None = None) -> str | None:
+        """Say in what this run differs from a launch, or from its first `seeds`, if in anything."""
         old = self.plan
         new = launch.plan
+        if seeds is not None:
+            new = new | {"settings": new["settings"] | {"seeds": seeds}}
         if old["study"] != new["study"]:
             return f"holds a run of {old['study']}, not of {new['study']}"
         for name, version in new["versions"].items():
@@ -151,7 +168,7 @@ class Folder:
             return f"holds a run with other settings ({setting})"
         if name := self.changed_input(launch):
             return f"is stale, since {describe(name)} has changed"
-        if (old["code"], old["jobs"]) != (new["code"], new["jobs"]):
+        if (old["code"], old["rows"]) != (new["code"], new["rows"]):
             return "is stale, since your code, or something that it set up, has changed"
         return None
 
@@ -165,7 +182,13 @@ class Folder:
             if now != recorded[name]:
                 return name
         unrecorded = (name for name in launch.inputs if name not in recorded)
-        return next((name for name in unrecorded if not name.startswith("package:")), None)
+        return next((name for name in unrecorded if not self.is_harmless(name)), None)
+
+    def is_harmless(self, name: str) -> bool:
+        """Say whether a new input is only a further package, or one of this run's own files."""
+        kind, _, place = name.partition(":")
+        is_inside = Path(place).resolve().is_relative_to(self.path.resolve())
+        return kind == "package" or (kind == "file" and is_inside)
 
     def recorded_jobs(self) -> dict[int, Inputs]:
         """Return what each job read beyond the plan's inputs, for the jobs that have said."""

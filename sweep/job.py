@@ -85,6 +85,7 @@ class Job:
         checkpoint: bytes = b"",
         period: float = math.inf,
     ) -> None:
+        self.cells = [(row, seed) for row, seed in cells]
         self.rows = np.array([row for row, _ in cells])
         self.seeds = [first_seed + seed for _, seed in cells]
         self.post = post

@@ -127,7 +127,7 @@ class _Attempt:
         return Call(function, self.launch.program, self.status["started"], dict(self.inputs))
 
     def job_call(self, job: int) -> Call[Outcome]:
-        plan = self.launch.plan
+        plan = self.folder.plan
         saved = self.folder.file(job, "checkpoint")
         work = functools.partial(
             _work,

@@ -27,9 +27,9 @@ def test_doctests(name):
 def test_with_no_terminal_a_run_prints_text_and_is_then_listed():
     done = cli(*QUICK, "--ascii")
     assert done.returncode == 0 and done.stdout.isascii() and "\x1b" not in done.stdout
-    assert "trained (down)" in done.stdout and "Running hue" in done.stderr
+    assert "The width" in done.stdout and "Running hue" in done.stderr
     assert "finished" in cli().stdout and cli().stdout == cli("list").stdout
-    assert "trained (down)" in cli("watch").stdout
+    assert "The width" in cli("watch").stdout
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_with_no_terminal_a_run_prints_text_and_is_then_listed():
         ("run hue --learner nothing=1", "nothing"),
         ("run hue --save x.txt", "must end in"),
         ("run pole-length --agent tabular", "dqn or ppo"),
-        ("run gym --env CartPole-v1 --vary length --vary gravity --values 1 2", "given twice"),
+        ("run gym --env CartPole-v1 --vary length --vary gravity --values 1 2", "its own --values"),
         ("run hue --learner double=maybe", "double must be True or False"),
         ("run hue --learner rate=0.1 --learner rate=0.2", "rate is given twice"),
         ("run hue --learner double", "KEY=VALUE"),
@@ -60,6 +60,8 @@ def test_with_no_terminal_a_run_prints_text_and_is_then_listed():
         ("run jumping --methods randconv --learner temperature=1", "any use for"),
         ("run hue-pse --preset paper", "no such preset"),
         ("run missing.py", "No such file"),
+        ("run gym --env CartPole-v1 --vary length --values 1 2 --values 3 4", "given twice"),
+        ("probe nowhere --values 1 2", "no such run folder"),
         ("report nowhere", "not a run folder"),
         ("fit nowhere.csv", "No such file"),
         ("frobnicate", "invalid choice"),
@@ -84,8 +86,8 @@ def test_a_saved_table_reads_back_and_viewing_never_imports_torch(hue):
     assert again["returns"] == hue["returns"] and again["beta"] == pytest.approx(hue.beta)
 
 
-def test_reports_overlay_and_predict(hue):
-    assert "2: beta" in cli("report", hue.folder, hue.folder).stdout
+def test_reports_compare_and_predict(hue):
+    assert "b is not clearly wider" in cli("report", *[hue.folder] * 2, "--names", "a", "b").stdout
     found = json.loads(
         cli("report", hue.folder, "--json", "--predict", 130, 140, "--share", 0.5).stdout
     )

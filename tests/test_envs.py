@@ -1,3 +1,5 @@
+import dataclasses
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -8,7 +10,6 @@ from minigrid.core.world_object import Goal
 from minigrid.envs import EmptyEnv
 
 from gengrad import envs, simulators
-from gengrad.simulators import TableEnv
 
 
 def real_room(size, state):
@@ -32,7 +33,8 @@ def test_a_room_replays_real_minigrid(monkeypatch, size, paints, pixels):
     monkeypatch.setattr(Grid, "tile_cache", {})
     for name, paint in zip(["purple", "blue"], paints):
         monkeypatch.setitem(COLORS, name, np.array(paint))
-    ours, rng, endings = TableEnv(table, 1, table.frames), np.random.default_rng(0), set()
+    ours, rng, endings = gym.make(simulators.ROOM).unwrapped, np.random.default_rng(0), set()
+    ours.table = dataclasses.replace(table, view=table.view[1:])
     for episode in range(8):
         seen, _ = ours.reset(seed=episode)
         real, over = (
@@ -41,9 +43,8 @@ def test_a_room_replays_real_minigrid(monkeypatch, size, paints, pixels):
         )
         while not over:
             frame = real.get_frame(tile_size=8, agent_pov=True)
-            np.testing.assert_allclose(
-                seen, frame if pixels else frame.reshape(7, 8, 7, 8, 3).mean((1, 3)), atol=1e-3
-            )
+            tiles = (frame.reshape(7, 8, 7, 8, 3).mean((1, 3)).ravel() - 96) / 128
+            np.testing.assert_allclose(seen, frame if pixels else tiles, atol=1e-5)
             action = rng.integers(
                 3 if episode else 2
             )  # the first episode only turns, and times out
@@ -74,9 +75,63 @@ def test_a_colour_changes_the_goal_tile_and_nothing_else():
     assert set(changed) == {0, 1}
 
 
-def test_a_table_is_a_valid_gymnasium_environment():
-    table = simulators.room(5, ((envs.colour(0),),), pixels=True)
-    check_env(TableEnv(table, 0, table.frames), skip_render_check=True)
+@pytest.mark.parametrize("obs", ["tiles", "pixels"])
+def test_the_room_is_a_valid_registered_task(obs):
+    check_env(gym.make("gengrad/Room-v0", hue=30, size=5, obs=obs).unwrapped)
+
+
+def test_a_mixture_draws_its_stimulus_by_episode():
+    from gengrad.simulators.mixtures import Mixture, Redrawn
+
+    choices = np.array([[0.2, 0.9], [1.0, 2.0]])
+    poles = Redrawn(envs.CartPoles(choices[:, 0], 3, np.random.default_rng(0)), choices)
+    drawn = []
+    for _ in range(600):
+        before = poles.batch.stimuli
+        ended = poles.step(np.ones((2, 3), int)).ended
+        assert (poles.batch.stimuli == before)[~ended].all()
+        drawn += poles.batch.stimuli[0][ended[0]].tolist()
+    assert set(drawn) == {0.2, 0.9} and 0.35 < drawn.count(0.2) / len(drawn) < 0.65
+
+    members = [simulators.varied("CartPole-v1", "length", x) for x in (1, 2)]
+    env = Mixture([gym.wrappers.NormalizeObservation(member) for member in members])
+    lengths = [env.reset(seed=seed % 40) and env.unwrapped.length for seed in range(80)]
+    assert lengths[:40] == lengths[40:] and 10 < lengths[:40].count(1) < 30
+    assert env.members[1].obs_rms.count == pytest.approx(80, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["model.body_mass[2]", "model.body('pole').mass"])
+def test_a_mujoco_mass_takes_effect_as_in_its_xml(name):
+    pytest.importorskip("gymnasium.envs.mujoco")
+    from gengrad.simulators import parameters
+
+    stock = gym.make("InvertedPendulum-v5")
+    heavy = simulators.varied("InvertedPendulum-v5", name, 50.0)
+    assert parameters.stock("InvertedPendulum-v5", name) == stock.unwrapped.model.body_mass[2] < 10
+    speeds = [env.reset(seed=0) and env.step([3.0])[0][2] for env in (stock, heavy)]
+    model = heavy.unwrapped.model
+    assert (
+        model.body_subtreemass[0] == pytest.approx(model.body_mass.sum())
+        and model.body_mass[2] == 50
+    )
+    assert speeds[1] < 0.9 * speeds[0]
+
+
+def test_a_parameter_whose_owner_is_rebuilt_at_each_reset_holds():
+    pytest.importorskip("Box2D")
+    env = simulators.varied("LunarLander-v3", "lander.linearDamping", 2.0)
+    for seed in range(2):
+        env.reset(seed=seed)
+        assert env.unwrapped.lander.linearDamping == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("state[9]", "there is no"), ("a b", "is no name"), ("np_random.nope", "no argument or attr")],
+)
+def test_a_wrong_path_is_refused(name, cause):
+    with pytest.raises(ValueError, match=cause):
+        simulators.varied("CartPole-v1", name, 1)
 
 
 @pytest.mark.parametrize("length", [0.2, 0.5, 2.4])

@@ -11,7 +11,7 @@ from conftest import ROOT, cli, saved
 import gengrad
 from gengrad import simulators, studies, support
 from gengrad.simulators.outfits import Outfit
-from gengrad.studies.gradient import Subjects
+from gengrad.studies.subjects import Subjects
 from gengrad.sweep.fingerprints import fingerprint
 
 
@@ -25,7 +25,8 @@ def test_an_agent_that_failed_is_flagged_and_left_out(hue):
     returns = hue.returns
     returns[1, 2] = 0.3
     study = studies.STUDIES["hue"](values=hue.stimuli, seeds=3, seed=7)
-    result = study.summarise({"returns": list(returns.swapaxes(0, 1))})
+    data = {"returns": returns.swapaxes(0, 1), "own_returns": returns.diagonal(0, 1, 2).T}
+    result = study.analyse("return", data, study.facts(data))
     assert result["failed"] == [{"stimulus": 190, "seed": 8, "score": 0.3}]
     assert result["directed"][2] == pytest.approx(returns[[0, 2], 2].mean(0))
     assert "1 of 15 agents" in result["notes"][0] and result["returns"][1, 2, 2] == 0.3
@@ -126,7 +127,7 @@ def test_the_landing_rate_counts_gymnasiums_pilot_and_not_a_crash():
     def pilots(seen):
         return np.array([[heuristic(env, x) for x in seen[0]], [0] * seen.shape[1]])
 
-    subjects = Subjects(lambda batch: pilots, [Outfit(), Outfit()])
+    subjects = Subjects(lambda batch: pilots, [Outfit(), Outfit()], expect=None)
     found = study.score(subjects, np.zeros((2, 1), int), np.random.default_rng(0))
     assert found["landing"][0] >= 0.8 and found["landing"][1] == 0
 

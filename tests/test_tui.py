@@ -33,7 +33,7 @@ def drive(script, folder=None, ascii=False, size=(80, 24)):
 def test_every_view_fits_and_is_ascii(hue, size):
     async def script(pilot, screen):
         seen = ""
-        for key in "123456g1?":
+        for key in "123456789g1?":
             await pilot.press(key)
             lines = screen().splitlines()
             assert screen().isascii() and len(lines) == size[1]
@@ -41,7 +41,7 @@ def test_every_view_fits_and_is_ascii(hue, size):
             seen += screen()
         assert all(
             title in seen
-            for title in ("Generalization g", "Latent map", "Percent done", "by direction", "Keys")
+            for title in ("eneralization g", "Latent map", "Percent done", "by direction", "Keys")
         )
         await pilot.press("escape")
         await pilot.resize_terminal(100, 30)
@@ -61,7 +61,7 @@ def test_home_filters_overlays_and_exports(hue):
         await pilot.press("/", *"finished", "enter")
         assert "pole-length" not in screen() and "--values 130" in screen()
         await pilot.press("o", "j", "o")
-        assert "2: beta" in screen()
+        assert "not clearly wider" in screen()
         await pilot.press("e", "ctrl+u", *"both.csv", "enter")
         assert "gengrad report" in screen()
 
@@ -152,7 +152,7 @@ def test_a_run_outlives_its_terminal_and_watch_comes_back():
         assert sweep.state(Path("run")) == "running"
         wait_for(lambda: not tmux("list-sessions"))
         launch("watch", "run")
-        wait_for(lambda: "Generalization g" in tmux("capture-pane", "-p"))
+        wait_for(lambda: "eneralization g" in tmux("capture-pane", "-p"))
         assert tmux("capture-pane", "-p").isascii()
         tmux("send-keys", "C-c")
         wait_for(lambda: "status 0" in tmux("capture-pane", "-p"))

@@ -59,7 +59,7 @@ def typed_order(line: str) -> console.Order:
         raise InputError(str(error)) from None
     if "-h" in words or "--help" in words:
         raise InputError("for help, leave the UI and run this command in the shell")
-    if words[:2] != ["gengrad", "run"]:
+    if words[:2] not in (["gengrad", "run"], ["gengrad", "probe"]):
         raise InputError("the command must begin with: gengrad run")
     return console.prepare(command.parse(words[1:]))
 
@@ -70,7 +70,8 @@ def repeated_order(folder: Folder, words: list[str]) -> console.Order:
     words = [*words, "--out", str(folder.path.resolve())]
     if status.get("save"):
         words += ["--save", status["save"]]
-        if status["log"]:
-            words.append("--log")
+        words += ["--log"] if status["log"] else []
+        words += ["--all"] if status.get("everything") else []
+        words += ["--view", status["view"]] if status.get("view") else []
     with contextlib.chdir(folder.plan.get("directory", ".")):
         return console.prepare(command.parse(words))
