@@ -18,6 +18,7 @@
 """
 
 import argparse
+import contextlib
 import importlib
 import sys
 from collections.abc import Callable, Sequence
@@ -95,11 +96,13 @@ def run(
     options = sweep.Options(workers=workers, scheduler=scheduler, checkpoint=checkpoint)
     if executor and scheduler:
         raise InputError("give either an executor or a scheduler, not both")
-    checked = launch(study, settings)
-    if not (executor or scheduler):
-        local_workers(checked, options)  # so that a run that is too large leaves no folder
-    folder = sweep.Folder.prepare(checked, out)
-    sweep.run(checked, folder, options, executor)
+    with contextlib.closing(sweep.Pool()) as pool:
+        is_local = not (executor or scheduler)
+        checked = launch(study, settings, pool if is_local else None, options.workers)
+        if is_local:
+            local_workers(checked, options)  # so that a run that is too large leaves no folder
+        folder = sweep.Folder.prepare(checked, out)
+        sweep.run(checked, folder, options, executor or pool)
     return Result.read(folder)
 
 
@@ -209,11 +212,12 @@ def _obey(args: argparse.Namespace) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    order = console.prepare(args)
     if args.plain or args.json or not console.has_terminal():
-        console.show(console.carry_out(order), args)
+        with contextlib.closing(sweep.Pool()) as pool:
+            result = console.carry_out(console.prepare(args, pool), pool)
+        console.show(result, args)
     else:
-        _open_ui(args, order)
+        _open_ui(args, console.prepare(args))
 
 
 def _watch(args: argparse.Namespace) -> None:

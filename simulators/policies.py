@@ -104,6 +104,11 @@ def _is_sb3(thing: object, kind: str) -> bool:
     return any(x.__name__ == kind and "stable_baselines3" in x.__module__ for x in ancestors)
 
 
+def is_sb3_model(model: Model) -> bool:
+    """Say whether a policy is one of Stable-Baselines3's algorithms, or the path of one."""
+    return isinstance(model, str | Path) or _is_sb3(model, "BaseAlgorithm")
+
+
 def _slim(model: Model) -> Model:
     """Return a Stable-Baselines3 model without its environments, logs, replay and clocks."""
     if not _is_sb3(model, "BaseAlgorithm"):
@@ -142,7 +147,20 @@ def load_sb3(path: Path) -> Model:
     packages = [importlib.import_module("stable_baselines3"), sys.modules.get("sb3_contrib")]
     members = [x for package in packages if package for x in vars(package).values()]
     algorithm = max((x for x in members if hasattr(x, "policy_aliases")), key=likeness)
-    return algorithm.load(path, device="cpu", custom_objects={"buffer_size": 1})
+    replaced: dict[str, object] = {"buffer_size": 1}
+    if "optimizer_class" in inspect.signature(saved["policy_class"]).parameters:
+        replaced["policy_kwargs"] = {**saved["policy_kwargs"], "optimizer_class": _NoOptimiser}
+    return algorithm.load(path, device="cpu", custom_objects=replaced)
+
+
+class _NoOptimiser:
+    """A model that is only tested needs none, and the first real one takes a second to import."""
+
+    def __init__(self, *weights: object, **settings: object) -> None:
+        pass
+
+    def load_state_dict(self, state: object, strict: bool = True) -> None:
+        pass
 
 
 def _load_normaliser(path: Path) -> object:

@@ -21,7 +21,7 @@ from rich.console import Console
 
 from .. import plots, sweep
 from ..support import InputError
-from ..sweep import Folder, Launch, Options, RunError
+from ..sweep import Folder, Launch, Options, Pool, RunError
 from ..sweep.inputs import files_among
 from ..sweep.runner import KEPT, local_workers
 from ..sweep.workers import python_running
@@ -45,13 +45,15 @@ class Order(NamedTuple):
     look: reports.Look = reports.USUAL  # of the saved figure
 
 
-def prepare(args: argparse.Namespace) -> Order:
+def prepare(args: argparse.Namespace, pool: Pool | None = None) -> Order:
     """Check a `run` or `probe` command, and make or find its folder."""
     options = command.options_in(args)
     if args.save:
         reports.check_destination(args.save)
     study = args.study if args.command == "run" else Probe.of(command.sources_in(args))
-    found = launch(study, command.settings_in(args))
+    found = launch(
+        study, command.settings_in(args), None if options.scheduler else pool, options.workers
+    )
     if args.save:
         reports.check_destination(args.save, files_among(found.inputs))
     if not options.scheduler:
@@ -59,13 +61,13 @@ def prepare(args: argparse.Namespace) -> Order:
     return Order(found, Folder.prepare(found, args.out), options, args.save, look_in(args))
 
 
-def carry_out(order: Order) -> Result:
+def carry_out(order: Order, pool: Pool | None = None) -> Result:
     """Do a run in this process, printing its progress, and save what was asked for."""
     folder = order.folder
     waiting = progress_printer(folder) if not folder.is_complete() else lambda: None
     remarks = {"save": str(order.save.resolve()) if order.save else None, **order.look._asdict()}
-    content = sweep.run(order.launch, folder, order.options, waiting=waiting, remarks=remarks)
-    result = Result(content, folder=str(folder.path))
+    sweep.run(order.launch, folder, order.options, pool, waiting, remarks)
+    result = Result.read(folder)
     if order.save:
         reports.save(result, order.save, order.look)
     return result

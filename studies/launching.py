@@ -16,28 +16,39 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import IO
 
+from ..simulators.policies import is_sb3_model
 from ..support import Given, InputError, Json, fields_of
 from ..support.errors import suggest
 from ..support.fields import check
 from ..sweep import Launch, RunError, digest, plain, program
 from ..sweep.fingerprints import fingerprint
 from ..sweep.inputs import measure
-from ..sweep.resources import device_memory
-from ..sweep.workers import Call, Tools, Worker
+from ..sweep.resources import cores, device_memory
+from ..sweep.workers import Call, Pool, Tools, Worker
 from .catalogue import STUDIES
 from .files import read_study_file
 from .own import Code, Own
 from .probing import Probe
-from .study import Study, configure
+from .study import Study, Trained, configure
 from .visitors import Visitors
 
 LIBRARIES = "numpy", "scipy", "torch", "gymnasium", "minigrid"
+MOST_WARMED = 3
 Wanted = str | Code | Probe
 
 
-def launch(study: str | Path | Callable[..., object] | Probe, given: Given) -> Launch:
-    """Return a study, checked and packed: by name, a study file, the user's make_env or a probe."""
+def launch(
+    study: str | Path | Callable[..., object] | Probe,
+    given: Given,
+    pool: Pool | None = None,
+    workers: int | None = None,
+) -> Launch:
+    """Return a study, checked and packed: by name, a study file, the user's make_env or a probe.
+
+    If the run is to follow in a `pool`, some of its `workers` are started meanwhile.
+    """
     given = dict(given)
     wanted: Wanted
     if isinstance(study, Probe):
@@ -51,18 +62,42 @@ def launch(study: str | Path | Callable[..., object] | Probe, given: Given) -> L
         raise InputError(f"there is no study {study!r}; {hint}")
     scout = functools.partial(_scout, program.pack((wanted, given)))
     call = Call(scout, program.capture(), time.time(), known={}, is_first=True)
-    with tempfile.TemporaryFile() as log, contextlib.closing(Worker(log)) as worker:
+    if pool:
+        pool.warm(min((workers or cores()) - 1, MOST_WARMED), _libraries(wanted))
+    with tempfile.TemporaryFile() as log, contextlib.ExitStack() as ending:
+        worker = ending.enter_context(contextlib.closing(Worker(log)))
         try:
             answer = worker.ask(call)
         except RunError as error:
             raise RunError(f"the study could not be set up:\n{str(error).rstrip()}") from None
         finally:
-            log.seek(0)
-            with contextlib.suppress(OSError):  # a study file may print
-                sys.stderr.write(log.read().decode(errors="replace"))
-    found = answer.value
+            _pass_on(log)
+        found = answer.value
+        has_run_a_file = "file" in found.asked or (isinstance(wanted, Probe) and wanted.file)
+        is_as_new = answer.reusable and found.program.digests() == call.program.digests()
+        if pool and is_as_new and not has_run_a_file:  # it has made its imports, and can go on
+            pool.adopt(worker)
+            ending.pop_all()
     inputs = {name: x or measure(name) for name, x in answer.inputs.items()}
     return found._replace(inputs=inputs | found.inputs)
+
+
+def _pass_on(log: IO[bytes]) -> None:
+    """Show what a study file has printed."""
+    log.seek(0)
+    with contextlib.suppress(OSError):
+        sys.stderr.write(log.read().decode(errors="replace"))
+
+
+def _libraries(wanted: Wanted) -> list[str]:
+    """List the slow imports that a study is sure to need."""
+    if isinstance(wanted, Probe):
+        if any(is_sb3_model(agent.model) for agent in wanted.agents):
+            return ["stable_baselines3"]
+        return ["torch"] if wanted.folder else []
+    if isinstance(wanted, Code):
+        return ["torch"] if wanted.train is None and wanted.policies is None else []
+    return ["torch"] if issubclass(STUDIES.get(wanted, Study), Trained) else []
 
 
 def _scout(request: bytes, tools: Tools) -> Launch:

@@ -19,7 +19,7 @@ from .files import digest, plain, replacing
 from .folder import Folder, Launch, Progress, find_runs, state
 from .job import Cell, Data, Job, Needs, Outputs, split
 from .runner import CHECKPOINT_SECONDS, Options, run
-from .workers import RunError
+from .workers import Pool, RunError
 
 __all__ = [
     "CHECKPOINT_SECONDS",
@@ -31,6 +31,7 @@ __all__ = [
     "Needs",
     "Options",
     "Outputs",
+    "Pool",
     "Progress",
     "RunError",
     "digest",

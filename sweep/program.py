@@ -300,7 +300,7 @@ def restore(program: Program, eagerly: bool = False) -> None:
     sys.path[:] = dict.fromkeys([*program.path, *sys.path])
     sys.meta_path.insert(0, _importer)
     warnings.filterwarnings("ignore", ".*Overriding environment")
-    for name in program.modules.keys() & sys.modules.keys() - {REGISTRY}:
+    for name in {*program.modules, "torch"} & sys.modules.keys() - {REGISTRY}:
         _importer.finish(sys.modules[name])
     for name, state in program.modules.items():
         if eagerly and not is_own(state.file):

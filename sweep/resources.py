@@ -31,6 +31,11 @@ def device_memory(device: str) -> float | None:
     return None
 
 
+def cores() -> int:
+    """Return how many cores this process may use."""
+    return int(cpu_count())
+
+
 def machine_memory() -> float:
     """Return the machine's bytes of memory, or its container's if that is less."""
     total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
@@ -43,7 +48,7 @@ def fitting_workers(needs: Needs, jobs: int, asked: int | None, gpu_memory: floa
     """Return how many local workers to start, or refuse a run that the memory cannot hold."""
     room = gpu_memory or machine_memory()
     each = needs.memory + PYTHON_BYTES
-    most = min(int(cpu_count()), int(room // each))
+    most = min(cores(), int(room // each))
     count = min(asked or max(most, 1), jobs)
     if count * each > room:
         place = "the GPU" if gpu_memory else "this machine"

@@ -71,13 +71,14 @@ def run(
     launch: Launch,
     folder: Folder,
     options: Options,
-    executor: futures.Executor | None = None,
+    executor: futures.Executor | Pool | None = None,
     waiting: Callable[[], None] = lambda: None,
     remarks: Json | None = None,
 ) -> Json:
     """Do the jobs that `folder` lacks and return the result, calling `waiting` now and then.
 
-    The `remarks` go into the run's status, for whoever resumes it.
+    A Pool as the `executor` holds local workers that have been started already. The `remarks` go
+    into the run's status, for whoever resumes it.
     """
     if folder.is_complete():
         logging.getLogger("gengrad").warning(
@@ -222,7 +223,7 @@ class _Attempt:
 
 @contextlib.contextmanager
 def _submitter(
-    attempt: _Attempt, executor: futures.Executor | None
+    attempt: _Attempt, executor: futures.Executor | Pool | None
 ) -> Iterator[tuple[Submit[Any], float]]:
     """Yield a function that sends out a call for a job, and how many to send at a time."""
     folder = attempt.folder
@@ -239,16 +240,21 @@ def _submitter(
         ask: Callable[[Call[Any], Post], Answer[Any]] = ask_a_new_worker
         post_for: Callable[[int], Post] = post_to_folder
         most = options.workers or math.inf
-        if executor is None and options.scheduler:
+        log = None
+        if options.scheduler:
             executor = stack.enter_context(cluster.connect(options.scheduler))
-        if executor is None:
+        if executor is None or isinstance(executor, Pool):
+            pool = executor or Pool()
             most = local_workers(attempt.launch, options)
             executor = stack.enter_context(futures.ThreadPoolExecutor(most))
-            log = stack.enter_context((folder.path / "log").open("ab"))
-            ask = stack.enter_context(contextlib.closing(Pool(log))).ask
+            log = str((folder.path / "log").resolve())
+            ask = stack.enter_context(contextlib.closing(pool)).ask
         elif cluster.is_dask(executor):
             post_for = stack.enter_context(cluster.relay(executor, hear))
-        yield (lambda call, job: executor.submit(ask, call, post_for(job or 0))), most
+        yield (
+            (lambda call, job: executor.submit(ask, call._replace(log=log), post_for(job or 0))),
+            most,
+        )
 
 
 def _post(path: Path, progress: Json) -> None:

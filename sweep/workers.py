@@ -6,6 +6,7 @@ pipe closes, and so never outlives its run.
 """
 
 import contextlib
+import importlib
 import json
 import os
 import pickle
@@ -15,7 +16,7 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import IO, Generic, NamedTuple, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -59,6 +60,7 @@ class Call(NamedTuple, Generic[Value]):
     started: float  # when the run began: a file written later is its product, not its input
     known: Inputs
     is_first: bool = False  # whether this call sets a run up
+    log: str | None = None  # the file to print to from now on
 
 
 class Answer(NamedTuple, Generic[Value]):
@@ -69,21 +71,21 @@ class Answer(NamedTuple, Generic[Value]):
     reusable: bool
 
 
-def python_running(module: str, function: str) -> list[str]:
+def python_running(module: str, function: str, *arguments: str) -> list[str]:
     """Return the command for a new Python that finds modules as this one does, and calls one."""
     code = (
         "import json, sys; sys.path[:] = json.loads(sys.argv.pop()); "
-        f"from {module} import {function}; {function}()"
+        f"from {module} import {function}; {function}(*{arguments!r})"
     )
     return [sys.executable, "-P", "-c", code, json.dumps(list(map(str, sys.path)))]
 
 
 class Worker:
-    """A worker, seen from outside. Whatever it prints goes to `log`."""
+    """A worker, seen from outside. It prints to `log`, and imports `libraries` while it waits."""
 
-    def __init__(self, log: IO[bytes] | None) -> None:
+    def __init__(self, log: IO[bytes] | int | None, libraries: Sequence[str] = ()) -> None:
         self.process = subprocess.Popen(
-            python_running(__name__, "serve"),
+            python_running(__name__, "serve", *libraries),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
@@ -119,12 +121,21 @@ class Worker:
 class Pool:
     """Workers that threads can share. One is started whenever none is idle."""
 
-    def __init__(self, log: IO[bytes] | None) -> None:
-        self.log = log
+    def __init__(self) -> None:
         self.idle: list[Worker] = []
         self.all: list[Worker] = []
         self.is_closed = False
         self.lock = threading.Lock()
+
+    def adopt(self, worker: Worker) -> None:
+        """Take an idle worker."""
+        self.all.append(worker)
+        self.idle.append(worker)
+
+    def warm(self, count: int, libraries: Sequence[str]) -> None:
+        """Start workers ahead of their calls, since importing torch takes as long as many a job."""
+        for _ in range(count):
+            self.adopt(Worker(subprocess.DEVNULL, libraries))
 
     def ask(self, call: Call[Value], post: Post = lambda progress: None) -> Answer[Value]:
         """Have a call done. A worker in which it changed the user's modules is not used again."""
@@ -132,8 +143,7 @@ class Pool:
             if self.is_closed:
                 raise RunError("The run has been stopped.")
             if not self.idle:
-                self.all.append(Worker(self.log))
-                self.idle.append(self.all[-1])
+                self.adopt(Worker(subprocess.DEVNULL))
             worker = self.idle.pop()
         answer = worker.ask(call, post)
         if answer.reusable:
@@ -156,7 +166,7 @@ def ask_a_new_worker(call: Call[Value], post: Post) -> Answer[Value]:
         return worker.ask(call, post)
 
 
-def serve() -> None:
+def serve(*libraries: str) -> None:
     """Be a worker: answer the calls that come on standard input."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     incoming = os.fdopen(os.dup(0), "rb")
@@ -174,15 +184,27 @@ def serve() -> None:
                 outgoing.write(pickle.dumps(message))
                 outgoing.flush()
 
+    for library in libraries:
+        with contextlib.suppress(ImportError):  # the study will say what is missing
+            importlib.import_module(library)
     call = calls.get()
     with contextlib.suppress(OSError):
         os.chdir(call.program.folder)
     recorder = Recorder(call.started, call.known)
     recorder.listen()
     while True:
+        if call.log:
+            _print_to(call.log)
         recorder.known = call.known
+        recorder.started = call.started
         send(_answer(call, Tools(send, recorder)))
         call = calls.get()
+
+
+def _print_to(path: str) -> None:
+    with open(path, "ab") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
 
 
 def _receive(incoming: IO[bytes], calls: queue.SimpleQueue[Call[object]]) -> None:
