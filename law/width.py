@@ -10,7 +10,7 @@ from .designs import as_points
 from .equations import physical_distance
 from .forecasts import tolerance
 from .intervals import Estimate
-from .profiles import Side, Versions, profile, sides_of, smooth
+from .profiles import SIGNS, Side, Versions, profile, sides_of, smooth
 
 STEPS = 32  # between two tested changes, at which the joined curve is read
 
@@ -98,6 +98,7 @@ def _width_along(axis: int, result: Json, versions: Versions) -> tuple[Json, str
         moved = lower_bound(versions, {sign: sides[sign] for sign in found}, other) - width.value
         width = width._replace(doubt=float(np.hypot(width.doubt, moved / np.sqrt(2))))
     low, high = width.interval() or (0, np.inf)
+    fields["by_side"] = [found[sign].by_version[0] if sign in found else None for sign in SIGNS]
     return fields | {"width": width.value, "width_ci": [max(low, 0), high]}, ""
 
 

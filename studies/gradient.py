@@ -8,6 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from .. import envs, law
+from ..law.equations import known_mean
+from ..law.profiles import usable_scores
 from ..support import About, Array, InputError, Json
 from ..sweep import Data, Job, Outputs
 from . import gradient_views
@@ -170,7 +172,7 @@ class Gradient(Learning):
         if readout == "return":
             floor = self.floor_of_returns() if floor is None else floor
             measure = "sampled return" if self.sample else "greedy return"
-        return law.fit_law(
+        result = law.fit_law(
             np.swapaxes(data[name], 0, 1),
             floor,
             stimuli=self.stimuli(),
@@ -180,6 +182,9 @@ class Gradient(Learning):
             excuses=dict.fromkeys(self.centres(), "no agent learned it"),
             facts=facts,
         )
+        if readout == "return" and result["floor"] is None and _falls_to_chance(result):
+            return law.refit(result, result["chance"]) | {"floor_source": "chance"}
+        return result
 
     def neutrality(self) -> Array | None:
         """Return the PSM between the same starts under each two stimuli, if it can be had."""
@@ -188,3 +193,11 @@ class Gradient(Learning):
             return law.neutrality(tasks) if tasks[0] else None
         except InputError:  # the task is not finite, or is past PSM's limit
             return None
+
+
+def _falls_to_chance(result: Json) -> bool:
+    """Say whether some score has come nine tenths of the way down to a random policy's."""
+    if "chance" not in result or np.isnan(usable_scores(result)).all():
+        return False
+    lead = known_mean(usable_scores(result)) - result["chance"]
+    return bool(np.nanmax(lead) > 0 and np.nanmin(lead) <= 0.1 * np.nanmax(lead))

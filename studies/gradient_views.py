@@ -27,6 +27,12 @@ from .design import in_words
 
 SCORES = "Score: trained (down), tested (across)"
 COUNTS = "Counts: stimulus (down), response (across)"
+FLOORS = {
+    "given": "given or known",
+    "estimated": "estimated",
+    "chance": "a random policy's return",
+    "shared": "shared by the compared runs",
+}
 METRICS = {1: "city-block", 2: "Euclidean"}
 
 
@@ -46,9 +52,13 @@ def _width_in_words(width: Json, result: Json) -> str:
     name = width["parameter"]
     if width["width"] is not None:
         low, high = width["width_ci"]
+        below, above = width["by_side"]
+        sides = ""
+        if below and above and not 0.8 < below / above < 1.25:
+            sides = f" It averages {below:.3g} downwards and {above:.3g} upwards."
         return (
             f"The width is {width['width']:.3g} (95% interval {low:.3g} to {high:.3g}): that "
-            f"change of {name} takes the score half way to the floor of {floor_of(result):.3g}."
+            f"change of {name} takes the score half way to the floor of {floor_of(result):.3g}.{sides}"
         )
     if width["width_at_least"] is None:
         return ""
@@ -248,12 +258,9 @@ def _figures(result: Json) -> dict[str, str]:
         most = np.max(result["neutrality"])
         answer = f"no: PSM between the same starts is up to {most:.3g}"
         rows["Neutral"] = answer if most else "yes: PSM between the same starts is 0"
-    if result["floor_source"] == "estimated":
-        rows["Floor"] = f"{figure(result['floor'], result['floor_ci'], '.4g')}, estimated"
-    elif result["floor_source"] == "shared":
-        rows["Floor"] = f"{result['floor']:.4g}, shared by the compared runs"
-    elif result["floor_source"] == "given":
-        rows["Floor"] = f"{result['floor']:.4g}, given or known"
+    if result["floor"] is not None:
+        source = FLOORS[result["floor_source"]]
+        rows["Floor"] = f"{figure(result['floor'], result['floor_ci'], '.4g')}, {source}"
     if (value := result.get("value")) and value["width"] is not None:
         rows["Value's width"] = figure(value["width"], value["width_ci"], ".3g")
     if failed := result.get("failed"):
