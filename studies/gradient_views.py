@@ -58,7 +58,8 @@ def _width_in_words(width: Json, result: Json) -> str:
             sides = f" It averages {below:.3g} downwards and {above:.3g} upwards."
         return (
             f"The width is {width['width']:.3g} (95% interval {low:.3g} to {high:.3g}): that "
-            f"change of {name} takes the score half way to the floor of {floor_of(result):.3g}.{sides}"
+            f"change of {name} takes the score half way to the floor of {floor_of(result):.3g}."
+            f"{sides}"
         )
     if width["width_at_least"] is None:
         return ""
@@ -108,7 +109,7 @@ def views(result: Json, log: bool) -> Views:
     if value := result.get("value"):
         found["Gradient"] = [*_of("Return", curves[:1]), *_of("Value", _curves(value, log)[:1])]
         found["Width"] = along + _along_the_stimulus(value)
-    if along and (len(result["trained"]) == 1 or not curves or result["metric"]):
+    if along and (result["design"] != "square" or not curves or len(result["widths"]) == 2):
         found = {"Gradient": found["Width"], "Curve": found["Gradient"]}
     found["Matrix"] = _matrix(result) + (_of("Value", _matrix(value)) if value else [])
     found["Rivals"] = [_rivals(result, name, log) for name in _spaces(result)[:1]] + curves[1:]
