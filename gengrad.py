@@ -103,7 +103,7 @@ def run(
             local_workers(checked, options)  # so that a run that is too large leaves no folder
         folder = sweep.Folder.prepare(checked, out)
         sweep.run(checked, folder, options, executor or pool)
-    return Result.read(folder)
+    return Result.in_folder(folder)
 
 
 def probe(source: object, make_env: object = None, **settings: object) -> Result:
@@ -118,7 +118,7 @@ def probe(source: object, make_env: object = None, **settings: object) -> Result
 
 def load(folder: str | Path) -> Result:
     """Return the result in a finished run folder."""
-    return Result.read(sweep.Folder(folder))
+    return Result.in_folder(sweep.Folder(folder))
 
 
 def compare(

@@ -250,7 +250,7 @@ class Run(AppPage):
         state = self.app.launcher.state(self.folders[0])
         now = (self.final or self.folders[0].progress())._replace(state=state)
         if not self.results and (state == "finished" or len(self.folders) > 1):
-            runs = [Result.read(folder) for folder in self.folders]
+            runs = [Result.in_folder(folder) for folder in self.folders]
             self.results = runs[0] if len(runs) == 1 else comparisons.compared(runs, None, None)
             self.final = now
             self.view = ""

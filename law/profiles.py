@@ -109,7 +109,11 @@ def _without_episodes(
     if result.get("by_episode") is None:
         return [], mean[None][:0]
     groups = np.array(result["by_episode"], float)  # [group, trained, tested]
-    table = _with_own(groups, result.get("own_by_episode"), trained, tested)
+    own = result.get("own_by_episode")
+    if result["design"] == "one agent":
+        groups = groups.mean(1, keepdims=True)
+        own = None
+    table = _with_own(groups, own, trained, tested)
     parts, rest = _without_each(table, np.arange(len(table)))
     return parts, rest + mean - table.mean(0)  # the groups may differ in size
 

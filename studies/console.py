@@ -67,7 +67,7 @@ def carry_out(order: Order, pool: Pool | None = None) -> Result:
     waiting = progress_printer(folder) if not folder.is_complete() else lambda: None
     remarks = {"save": str(order.save.resolve()) if order.save else None, **order.look._asdict()}
     sweep.run(order.launch, folder, order.options, pool, waiting, remarks)
-    result = Result.read(folder)
+    result = Result.in_folder(folder)
     if order.save:
         reports.save(result, order.save, order.look)
     return result

@@ -36,7 +36,7 @@ class Result(dict[str, Any]):
         return reports.report(self, width=80).plain
 
     @classmethod
-    def read(cls, folder: Folder) -> "Result":
+    def in_folder(cls, folder: Folder) -> "Result":
         """Return the result in a finished run folder."""
         return cls(upgraded(folder.result()), folder=str(folder.path))
 

@@ -54,7 +54,9 @@ def saved_weights(model: object) -> Outputs:
 
 def saved_statistics(outfits: Sequence[Outfit]) -> Outputs:
     """Return the statistics of the task's own normalisers, for each agent."""
-    saved = {UNSAVED: np.array([", ".join(outfit.learned) for outfit in outfits])}
+    saved = {}
+    if any(outfit.learned for outfit in outfits):
+        saved[UNSAVED] = np.array([", ".join(outfit.learned) for outfit in outfits])
     for i, by_agent in enumerate(zip(*(outfit.statistics for outfit in outfits))):
         saved[f"{NORMALISER}{i}.mean"] = np.array([each.mean for each in by_agent])
         saved[f"{NORMALISER}{i}.var"] = np.array([each.var for each in by_agent])

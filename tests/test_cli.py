@@ -27,9 +27,9 @@ def test_doctests(name):
 def test_with_no_terminal_a_run_prints_text_and_is_then_listed():
     done = cli(*QUICK, "--ascii")
     assert done.returncode == 0 and done.stdout.isascii() and "\x1b" not in done.stdout
-    assert "The width" in done.stdout and "Running hue" in done.stderr
+    assert "trained (down)" in done.stdout and "Running hue" in done.stderr
     assert "finished" in cli().stdout and cli().stdout == cli("list").stdout
-    assert "The width" in cli("watch").stdout
+    assert "trained (down)" in cli("watch").stdout
 
 
 @pytest.mark.parametrize(

@@ -101,20 +101,24 @@ def test_a_mixture_draws_its_stimulus_by_episode():
 
 
 @pytest.mark.parametrize("name", ["model.body_mass[2]", "model.body('pole').mass"])
-def test_a_mujoco_mass_takes_effect_as_in_its_xml(name):
+def test_a_mujoco_mass_takes_effect(name):
     pytest.importorskip("gymnasium.envs.mujoco")
     from gengrad.simulators import parameters
 
     stock = gym.make("InvertedPendulum-v5")
     heavy = simulators.varied("InvertedPendulum-v5", name, 50.0)
     assert parameters.stock("InvertedPendulum-v5", name) == stock.unwrapped.model.body_mass[2] < 10
-    speeds = [env.reset(seed=0) and env.step([3.0])[0][2] for env in (stock, heavy)]
+    speeds = []
+    for env in stock, heavy:
+        env.reset(seed=0)
+        env.unwrapped.set_state(np.array([0, 0.15]), np.zeros(2))
+        speeds.append(abs(env.step([0.0])[0][2]))  # a heavier pole, falling, pushes the cart harder
     model = heavy.unwrapped.model
     assert (
         model.body_subtreemass[0] == pytest.approx(model.body_mass.sum())
         and model.body_mass[2] == 50
     )
-    assert speeds[1] < 0.9 * speeds[0]
+    assert speeds[1] > 2 * speeds[0]
 
 
 def test_a_parameter_whose_owner_is_rebuilt_at_each_reset_holds():

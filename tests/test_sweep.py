@@ -71,7 +71,7 @@ def test_a_broken_run_resumes_to_the_same_numbers(unbroken, victim, status):
     if victim == "ctrl+c":
         os.killpg(run.pid, signal.SIGINT)
     else:
-        workers = [pid for pid, args in session(run.pid).items() if "serve()" in args]
+        workers = [pid for pid, args in session(run.pid).items() if "serve(" in args]
         os.kill(run.pid if victim == "run" else workers[0], signal.SIGKILL)
     error = run.communicate(timeout=30)[1]
     assert run.returncode == status and "Traceback" not in error
