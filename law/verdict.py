@@ -283,6 +283,8 @@ def in_words(result: Json, reason: str) -> str:
         verdict = f"The {subject} is linear, not Shepard's exponential: a line predicts it best."
     elif shape != "undetermined":
         name = "Gaussian" if shape == "gaussian" else f"a {shape} exponential"
+        if low > 3:
+            name = f"a cliff ({name})"
         verdict = f"The {subject} is {name}, not Shepard's exponential (beta 1): {sure}."
     else:
         law = "possible" if low <= 1 <= high else "ruled out"

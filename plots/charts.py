@@ -1,154 +1,249 @@
-"""Draw a chart as lines of text, with plotext."""
+"""Draw a chart as lines of text.
+
+Bands are shaded at the back, lines lie over them, and dots are in front. Where lines meet they take
+turns, column by column, so that none is hidden. Each has its own mark as well as its own colour.
+"""
 
 import itertools
-import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from rich.cells import cell_len
 from rich.text import Text
 
 from ..support import Array
-from .panels import FRAME, Chart, floats, safe
+from .axes import Axis, draw_across, draw_swatches, short
+from .canvas import Canvas, swatch
+from .panels import Chart, Ruler, Series, floats, groups_of, safe, shortened
 
-if TYPE_CHECKING:
-    from plotext._plotter.plot import plot_class as Figure
-
-COLOURS = "blue", "red", "green", "magenta", "cyan"  # legible on light and dark, in 16 colours
-MARKS = "*+xo#%@&="
-FINE = "braille"  # plotext's finest mark. Only one line has it, since two would look alike.
-BAND = "."
-LEAST_HEIGHT = 6
+COLOURS = "bright_blue", "red", "cyan", "magenta", "green"  # legible on light and dark
+MARKS = {False: "●▲■◆x+o#%@", True: "*+x#%@&=v^"}  # by whether the text must be ASCII
+DOT = {False: "•", True: "o"}
+SHADE = {False: "░", True: ":"}
+BRAILLE = np.array([[1, 8], [2, 16], [4, 32], [64, 128]])  # each dot's bit, by row and column
+LEAST_HEIGHT = 3
+LONGEST_NAME = 12
 
 
 class Layer(NamedTuple):
-    """Points that are drawn with one mark."""
+    """A series as it is drawn."""
 
+    series: Series
     x: Array
     y: Array
-    style: str
+    band: Array | None
     mark: str
     colour: str
-    label: str = ""
-    texts: Sequence[str] = ()
-
-
-def draw_chart(chart: Chart, width: int, height: int, ascii: bool) -> list[Text]:
-    """Return the legend, and then the plot."""
-    import plotext  # it is slow to import, and a report in words needs none of it
-
-    layers = _layers(chart, ascii)
-    legend = _legend(layers, width, ascii)
-    if not any(len(layer.x) for layer in layers):
-        return [Text("nothing to show yet", "dim")]
-    if height - len(legend) < LEAST_HEIGHT:
-        return [Text("too small to draw", "dim")]
-
-    plotext.terminal.limit(False, False)
-    figure = plotext.figure
-    figure.clear()
-    figure.theme("colorless").plot_size(width, height - len(legend))
-    figure.label(safe(chart.x_label, ascii))
-    has_texts = chart.series[0].style == "text"
-    xs = np.concatenate([layer.x for layer in layers])
-    ys = np.concatenate([layer.y for layer in layers])
-    _set_axis(figure, "x", _limits(xs, has_texts), width // 9, log=False)
-    _set_axis(figure, "y", _limits(ys, has_texts), height // 3, log=chart.log)
-
-    # Bands lie at the back, then lines, and dots in front.
-    for layer in sorted(layers, key=lambda layer: (layer.mark != BAND, layer.style != "line")):
-        most = 2 * width if layer.style == "line" else 1000
-        stride = len(layer.x) // most + 1
-        x = layer.x[::stride].tolist()
-        y = layer.y[::stride].tolist()
-        if layer.style == "text":
-            for across, up, text in zip(x, y, layer.texts[::stride]):
-                name = safe(text, ascii)[:10] or "?"
-                figure.draw(figure.text(across, up, name, alignment="center"))
-        elif x:
-            marker = plotext.marker(layer.mark, plotext.pixel(layer.colour))
-            figure.draw(figure.signal(x, y, marker=marker).lines(layer.style == "line"))
-
-    drawn = figure.build().string().rstrip("\n")
-    if ascii:
-        drawn = drawn.translate(FRAME)
-    return [*legend, *Text.from_ansi(drawn).split("\n")]
 
 
 def _layers(chart: Chart, ascii: bool) -> list[Layer]:
-    """Return a layer for each series, and one for each edge of its band."""
-    layers: list[Layer] = []
-    marks = itertools.cycle(MARKS)
-    is_fine_free = not ascii
-    for series, colour in zip(chart.series, itertools.cycle(COLOURS)):
-        if series.style == "line" and is_fine_free:
-            mark = FINE
-            is_fine_free = False
-        elif series.style == "dots" and not layers:
-            mark = "o"
-        else:
-            mark = next(marks)
+    def scaled(y: Array) -> Array:
+        return np.log10(np.where(y >= 1e-3, y, np.nan)) if chart.log else y
+
+    groups = groups_of(chart.series)
+    styles = [series.style for series in chart.series]
+    layers = []
+    for series, group in zip(chart.series, groups):
+        mark = MARKS[ascii][group % len(MARKS[ascii])]
+        if styles.count(series.style) == 1 and series.style != "line":
+            mark = DOT[ascii]
+        elif styles.count(series.style) == 1 and not ascii:
+            mark = ""  # one line needs no mark
         x = floats(series.x)
+        y = scaled(floats(series.y))
+        shown = np.isfinite(x + y)
+        band = None
         if series.band is not None:
-            layers += [Layer(x, edge, "dots", BAND, colour) for edge in floats(series.band)]
-        y = floats(series.y)
-        layers.append(Layer(x, y, series.style, mark, colour, series.label, series.texts))
-    return [_visible(layer, chart.log) for layer in layers]
-
-
-def _visible(layer: Layer, log: bool) -> Layer:
-    """Put a layer on the axis's scale, and drop the points that cannot be shown."""
-    y = layer.y
-    if log:
-        y = np.log10(np.where(y >= 1e-3, y, np.nan))
-    shown = np.isfinite(y)
-    texts = list(itertools.compress(layer.texts, shown))
-    return layer._replace(x=layer.x[shown], y=y[shown], texts=texts)
+            edges = floats(series.band)
+            band = scaled(edges.clip(min=1e-3) if chart.log else edges)[:, shown]
+        kept = series._replace(
+            texts=list(itertools.compress(series.texts, shown)),
+            colours=list(itertools.compress(series.colours, shown)),
+        )
+        layers.append(Layer(kept, x[shown], y[shown], band, mark, COLOURS[group % len(COLOURS)]))
+    return layers
 
 
 def _legend(layers: Sequence[Layer], width: int, ascii: bool) -> list[Text]:
-    """Return up to three lines of marks and their labels."""
-    lines: list[Text] = []
+    """Return the marks and their labels, and what a shade means."""
+    entries = []
     for layer in layers:
-        if not layer.label:
-            continue
-        mark = "⠒" if layer.mark == FINE else layer.mark
-        entry = Text(f"{mark} {safe(layer.label, ascii)}  ", layer.colour)
-        if not lines or lines[-1].cell_len + entry.cell_len - 2 > width:
-            lines.append(Text())
-        lines[-1].append(entry)
-    return lines[:3]
+        sample = layer.mark
+        if layer.series.style == "line":
+            sample = layer.mark * 2 if ascii else f"⠒{layer.mark or '⠒'}"
+        if layer.series.label:
+            name = shortened(safe(layer.series.label, ascii), width - 3, ascii)
+            entries.append(Text.assemble((sample, layer.colour), " ", name))
+    banded = [layer for layer in layers if layer.band is not None]
+    if banded:
+        colour = banded[0].colour if len(banded) == 1 else "dim"
+        entries.append(Text.assemble((SHADE[ascii] * 2, colour), " ", banded[0].series.band_is))
+    lines: list[Text] = []
+    for entry in entries:
+        if lines and lines[-1].cell_len + 2 + entry.cell_len <= width:
+            lines[-1].append("  ").append(entry)
+        else:
+            lines.append(entry)
+    return lines
 
 
-def _limits(values: Array, has_texts: bool) -> tuple[float, float]:
-    """Return the ends of an axis. Texts need room at its ends, and so does a single value."""
-    spread = np.ptp(values)
-    share = 0.08 if has_texts or spread == 0 else 0.01
-    margin = share * (spread or abs(values[0]) or 1)
-    return values.min() - margin, values.max() + margin
+def draw_chart(chart: Chart, width: int, height: int, ascii: bool) -> list[Text]:
+    """Return the legend and the plot, which together fill the height."""
+    layers = _layers(chart, ascii)
+    if not any(len(layer.x) for layer in layers):
+        return [Text("nothing to show yet", "dim")]
+    legend = _legend(layers, width, ascii)
+    has_swatches = chart.swatches is not None
+    rows = max(height - len(legend) - 3 - has_swatches, LEAST_HEIGHT)
+    margin = 0.06 if any(layer.series.style == "text" for layer in layers) else 0
+    up = Axis.around(_heights(layers), rows, margin)
+    ticks = up.ticks(rows // 2)
+    if chart.log and sum(tick % 1 == 0 for tick in ticks) > 1:
+        ticks = [tick for tick in ticks if tick % 1 == 0]
+    names = [f"{10**tick:.2g}" if chart.log else short(tick) for tick in ticks]
+    left = max(map(len, names), default=0) + 1
+    across = Axis.around(np.concatenate([x.x for x in layers]), max(width - left, 4), margin)
+
+    canvas = Canvas(width, rows + 3 + has_swatches)
+    plot = _Plot(canvas, left, across, up, ascii)
+    plot.shade(layers)
+    plot.draw_lines([layer for layer in layers if layer.series.style == "line" and len(layer.x)])
+    plot.draw_dots([layer for layer in layers if layer.series.style != "line"])
+    for row in range(rows):
+        canvas.put(row, left - 1, "│", "dim")
+    for tick, name in zip(ticks, names):
+        canvas.write(int(plot.row(tick)), 0, f"{name:>{left - 1}}┤", "dim")
+    canvas.put(rows, left - 1, "└", "dim")
+    draw_across(canvas, rows, left, across)
+    if chart.swatches:
+        draw_swatches(canvas, rows + 2, left, across, chart.swatches)
+    name = shortened(safe(chart.x_label, ascii), width, ascii)
+    start = min(left + (across.cells - cell_len(name)) // 2, width - cell_len(name))
+    canvas.write(rows + 2 + has_swatches, start, name)
+    return legend + canvas.lines()
 
 
-def _set_axis(
-    figure: "Figure", axis: str, limits: tuple[float, float], most_ticks: int, log: bool
-) -> None:
-    ticks = _ticks(*limits, most_ticks)
-    names = [f"{10**tick:.2g}" if log else _short(tick) for tick in ticks]
-    figure.ruler(axis).lim(*limits).ticks(ticks, names)
+def _heights(layers: Sequence[Layer]) -> Array:
+    """Return what the vertical axis must hold. A very wide band may not crush its curve."""
+    y = np.concatenate([layer.y for layer in layers])
+    edges = np.concatenate([[], *(x.band.ravel() for x in layers if x.band is not None)])
+    slack = 0.25 * np.ptp(y) or np.inf
+    return np.append(y, edges[np.isfinite(edges)].clip(y.min() - slack, y.max() + slack))
 
 
-def _short(number: float) -> str:
-    return f"{number / 1000:g}k" if abs(number) >= 1000 else f"{number:g}"
+class _Plot(NamedTuple):
+    """The part of a canvas inside the axes."""
+
+    canvas: Canvas
+    left: int
+    across: Axis
+    up: Axis
+    ascii: bool
+
+    def row(self, y: Array | float) -> Array:
+        return self.up.cells - 1 - self.up.cell(y)
+
+    def take_turns(self, claims: Sequence[dict[tuple[int, int], tuple[str, str]]]) -> None:
+        """Draw the cells that each layer claims. Those that several claim go to each in turn."""
+        for row, column in {cell for each in claims for cell in each}:
+            rivals = [each[row, column] for each in claims if (row, column) in each]
+            self.canvas.put(row, self.left + column, *rivals[column % len(rivals)])
+
+    def shade(self, layers: Sequence[Layer]) -> None:
+        """Shade the cells whose middles lie within a band."""
+        columns = np.linspace(self.across.low, self.across.high, self.across.cells)
+        heights = np.linspace(self.up.high, self.up.low, self.up.cells)[:, None]
+        claims = []
+        for layer in layers:
+            if layer.band is None or not len(layer.x):
+                continue
+            order = np.argsort(layer.x)
+            low, high = (np.interp(columns, layer.x[order], edge[order]) for edge in layer.band)
+            first, last = self.across.cell(layer.x[order[[0, -1]]])
+            is_inside = (low <= heights) & (heights <= high)
+            cells = [(i, j) for i, j in np.argwhere(is_inside).tolist() if first <= j <= last]
+            claims.append(dict.fromkeys(cells, (SHADE[self.ascii], f"dim {layer.colour}")))
+        self.take_turns(claims)
+
+    def trace(self, layer: Layer) -> dict[tuple[int, int], int]:
+        """Return the cells that a line passes through, each with its braille dots."""
+        x = 2 * self.across.place(layer.x)
+        y = 4 * (self.up.cells - self.up.place(layer.y))
+        travelled = np.append(0, np.maximum(abs(np.diff(x)), abs(np.diff(y))).cumsum())
+        steps = np.linspace(0, travelled[-1], int(travelled[-1]) + 2)
+        dots = np.unique([np.interp(steps, travelled, z).astype(int) for z in (y, x)], axis=1)
+        cells: dict[tuple[int, int], int] = {}
+        for down, along in dots.T.tolist():
+            cell = down // 4, along // 2
+            cells[cell] = cells.get(cell, 0) | int(BRAILLE[down % 4, along % 2])
+        return cells
+
+    def draw_lines(self, layers: Sequence[Layer]) -> None:
+        """Draw lines in braille, with each one's mark now and then; or in ASCII, in marks alone."""
+        traces = [self.trace(layer) for layer in layers]
+        claims = []
+        for layer, cells in zip(layers, traces):
+            characters = {x: layer.mark if self.ascii else chr(0x2800 + cells[x]) for x in cells}
+            claims.append({cell: (mark, layer.colour) for cell, mark in characters.items()})
+        self.take_turns(claims)
+        pitch = max(2 * len(layers), 6)
+        for number, (layer, cells) in enumerate(zip(layers, traces)):
+            marked = {j: i for i, j in cells if j % pitch == number * pitch // len(layers)}
+            for column, row in marked.items() if layer.mark and not self.ascii else ():
+                self.canvas.put(row, self.left + column, layer.mark, layer.colour)
+
+    def draw_dots(self, layers: Sequence[Layer]) -> None:
+        """Draw the points, and then the name of each that has one, wherever there is room."""
+        claims = []
+        for layer in layers:
+            cells = zip(self.row(layer.y).tolist(), self.across.cell(layer.x).tolist())
+            claims.append(dict.fromkeys(cells, (layer.mark, layer.colour)))
+        self.take_turns(claims)
+        for layer in layers:
+            for i, text in enumerate(layer.series.texts):
+                row = int(self.row(layer.y[i]))
+                column = self.left + int(self.across.cell(layer.x[i]))
+                if layer.series.colours:
+                    style = f"black {swatch(layer.series.colours[i])}"
+                    self.canvas.put(row, column, layer.mark, style)
+                self.name(row, column, shortened(safe(text, self.ascii), LONGEST_NAME, self.ascii))
+
+    def name(self, row: int, column: int, text: str) -> None:
+        size = cell_len(text)
+        centred = column - size // 2
+        beside = [(row, column + 2), (row, column - 1 - size)]
+        for down, start in [*beside, (row - 1, centred), (row + 1, centred)]:
+            if (
+                start > self.left
+                and down < self.up.cells
+                and self.canvas.is_free(down, start, size)
+            ):
+                self.canvas.write(down, start, text)
+                return
 
 
-def _ticks(low: float, high: float, most: int) -> list[float]:
-    """Return round numbers from low to high.
-
-    >>> _ticks(-0.1, 1.04, 3)
-    [0.0, 0.5, 1.0]
-    """
-    rough = (high - low) / max(most, 2)
-    unit = 10 ** math.floor(math.log10(rough))
-    step = next(unit * k for k in (1, 2, 5, 10) if unit * k >= rough)
-    first = math.ceil(low / step)
-    last = math.floor(high / step)
-    return [round(k * step, 12) for k in range(first, last + 1)]
+def draw_ruler(ruler: Ruler, width: int, ascii: bool) -> list[Text]:
+    """Return named points on one line. Each name stands over its point, as low as it can."""
+    places = floats(ruler.places)
+    axis = Axis.around(places, width, margin=0.03)
+    columns = axis.cell(places).tolist()
+    lanes = min(len(places), 12)
+    canvas = Canvas(width, lanes + 4)
+    stems = []
+    for i in np.argsort(places):
+        name = shortened(safe(ruler.names[i], ascii), LONGEST_NAME, ascii)
+        size = cell_len(name)
+        start = min(max(columns[i] - size // 2, 0), width - size)
+        row = next((x for x in range(lanes)[::-1] if canvas.is_free(x, start, size)), None)
+        if row is not None:
+            canvas.write(row, start, name)
+            stems += [(below, columns[i]) for below in range(row + 1, lanes)]
+        style = f"black {swatch(ruler.colours[i])}" if ruler.colours else COLOURS[0]
+        canvas.put(lanes, columns[i], DOT[ascii], style)
+    for row, column in stems:
+        if canvas.cells[row][column][0] == " ":
+            canvas.put(row, column, "│", "dim")
+    draw_across(canvas, lanes + 1, 0, axis)
+    canvas.write(lanes + 3, (width - len(ruler.x_label)) // 2, ruler.x_label)
+    return list(itertools.dropwhile(lambda line: not line, canvas.lines()))

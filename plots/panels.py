@@ -1,15 +1,18 @@
 """Panels: what a result shows, as data. The terminal and matplotlib draw the same panels."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from rich.cells import cell_len, set_cell_size
 
 from ..support import Array
 
 FRAME = str.maketrans("─│┌┐└┘┬┴├┤┼…", "-|+++++++++~")
+Colour = tuple[int, int, int]
+Swatches = Callable[[float], Colour]  # the colour of a stimulus that is one
 
 
 class Series(NamedTuple):
@@ -20,27 +23,54 @@ class Series(NamedTuple):
     y: ArrayLike
     style: Literal["line", "dots", "text"] = "line"
     band: ArrayLike | None = None  # (low, high)
+    band_is: str = "95% interval"
     texts: Sequence[str] = ()
+    colours: Sequence[Colour] = ()  # of the stimuli that the texts name
+    group: str | None = None  # the series of one group share a colour
 
 
 class Chart(NamedTuple):
-    """Series on shared axes."""
+    """Series on shared axes. The title says what is up, unless there is a `y_label`."""
 
     title: str
     x_label: str
     series: list[Series]
     log: bool = False
+    y_label: str = ""
+    swatches: Swatches | None = None  # along the horizontal axis
+
+
+class Ruler(NamedTuple):
+    """Named points on one line."""
+
+    title: str
+    x_label: str
+    places: ArrayLike
+    names: Sequence[str]
+    colours: Sequence[Colour] = ()
 
 
 class Grid(NamedTuple):
-    """A matrix, shown as numbers or as shades."""
+    """A matrix, shown as a heat map. The title says what its values are."""
 
     title: str
     rows: Sequence[object]
     columns: Sequence[object]
     values: Array
+    down: str = ""
+    across: str = ""
     marked: Array | None = None
-    limits: tuple[float, float] | None = None  # fixed limits also ask for shades, not numbers
+    limits: tuple[float, float] | None = None
+    numbered: bool = True  # whether its values are written out, where they fit
+    row_colours: Sequence[Colour] = ()
+    column_colours: Sequence[Colour] = ()
+    cursor: tuple[int, int] | None = None
+
+    def heading(self) -> str:
+        """Return the title, with what lies each way."""
+        return (
+            f"{self.title}: {self.down} (down), {self.across} (across)" if self.down else self.title
+        )
 
 
 class Words(NamedTuple):
@@ -50,8 +80,28 @@ class Words(NamedTuple):
     lines: list[str]
 
 
-Panel = Chart | Grid | Words
+Drawn = Chart | Ruler | Grid
+Panel = Drawn | Words
 Views = dict[str, list[Panel]]
+
+
+def groups_of(series: Sequence[Series]) -> list[int]:
+    """Number each series by its colour."""
+    keys = [place if each.group is None else each.group for place, each in enumerate(series)]
+    return [list(dict.fromkeys(keys)).index(key) for key in keys]
+
+
+def shortened(text: str, width: int, ascii: bool = False) -> str:
+    """Return text that fits a width, cut between words if it can be, and marked as cut.
+
+    >>> shortened("one two three", 10), shortened("0.00012", 5, ascii=True)
+    ('one two…', '0.00~')
+    """
+    if cell_len(text) <= width:
+        return text
+    kept = set_cell_size(text, max(width, 1))
+    words = kept.rpartition(" ")[0].rstrip(" ,:;(")
+    return (words or set_cell_size(text, max(width - 1, 0))) + ("~" if ascii else "…")
 
 
 def safe(text: object, ascii: bool = False) -> str:
@@ -99,10 +149,10 @@ def figure(value: float | None, interval: Sequence[float] | None = None, form: s
 
 def table(title: str, rows: Sequence[Sequence[object]]) -> Words:
     """Return rows of cells, in columns."""
-    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows)]
+    widths = [max(cell_len(str(cell)) for cell in column) for column in zip(*rows)]
     lines = []
     for row in rows:
-        cells = (str(cell).ljust(width) for cell, width in zip(row, widths))
+        cells = (set_cell_size(str(cell), width) for cell, width in zip(row, widths))
         lines.append("  ".join(cells).rstrip())
     return Words(title, lines)
 
@@ -111,5 +161,7 @@ def mean_curve(name: str, x: ArrayLike, by_seed: object) -> Series:
     """Return the mean over seeds, in a band of two standard errors."""
     y = floats(by_seed)
     mean = y.mean(0)
-    half = 2 * y.std(0, ddof=1) / np.sqrt(len(y)) if len(y) > 1 else 0
-    return Series(name, x, mean, band=(mean - half, mean + half))
+    if len(y) == 1:
+        return Series(name, x, mean)
+    half = 2 * y.std(0, ddof=1) / np.sqrt(len(y))
+    return Series(name, x, mean, band=(mean - half, mean + half), band_is="2 standard errors")

@@ -28,7 +28,7 @@ def views(result: Json, log: bool) -> Views:
 
 def _curves(condition: Json) -> Chart:
     series = [mean_curve(name, condition["steps"], y) for name, y in condition["curves"].items()]
-    return Chart(f"Return with {condition['label']}", "steps", series)
+    return Chart(f"Return with {condition['label']}", "steps", series, y_label="return")
 
 
 def _gap(conditions: Sequence[Json]) -> Chart:
@@ -45,7 +45,7 @@ def _gap(conditions: Sequence[Json]) -> Chart:
         series = series._replace(style="line")
     if conditions[0]["gap_ci"]:
         series = series._replace(band=floats([each["gap_ci"] for each in conditions])[order].T)
-    return Chart("Gap", x_label, [series])
+    return Chart("Gap to the oracle", x_label, [series])
 
 
 def _matrices(conditions: Sequence[Json]) -> list[Panel]:
@@ -55,7 +55,18 @@ def _matrices(conditions: Sequence[Json]) -> list[Panel]:
             if each[key] is not None:
                 actions = range(len(each[key]))
                 name = f"{each['label']}: {title}"
-                grids.append(Grid(name, actions, actions, floats(each[key]), limits=(0, 1)))
+                grids.append(
+                    Grid(
+                        name,
+                        actions,
+                        actions,
+                        floats(each[key]),
+                        "action",
+                        "action",
+                        limits=(0, 1),
+                        numbered=False,
+                    )
+                )
     return grids
 
 

@@ -15,7 +15,7 @@ from .. import envs, law, simulators
 from ..law.readers import read_tables
 from ..similarity import checked_similarity, coupling, g_score
 from ..simulators import limits, making, trials
-from ..support import About, Array, InputError, Json
+from ..support import About, Array, Checked, InputError, Json
 from ..support.learners import Config, TabularConfig
 from ..sweep import Cell, Data, Job, Needs, Outputs, split
 from . import action_views
@@ -98,6 +98,10 @@ class ActionGap(Trained):
     def config(self) -> TabularConfig:
         """The learner's settings, with the user's changes."""
         return q_config(self.q_defaults(), self.learner, self.device, fixed=["discover"])
+
+    def learners(self) -> list[Checked]:
+        """Return the learner's settings."""
+        return [self.config]
 
     def described(self) -> dict[str, object]:
         """Return the settings, with all of the learner's."""
@@ -266,6 +270,11 @@ class Duplicate(SmallGap):
 
     name = "duplicate"
     question = "How far does DQN fall behind an oracle as actions are copied?"
+    about = (
+        "Each action is copied many times. Plain DQN must learn every copy anew, while an oracle "
+        "is told which are alike. The gap between them is the price of not generalizing."
+    )
+    source = "Zhou, Allen, Asadi and Konidaris 2022"
 
     env: Annotated[str, About("a Gymnasium id, or module:id")] = "Pendulum-v1"
     copies: Copies = (5, 15, 50)
@@ -370,6 +379,11 @@ class SemiDuplicate(SmallGap):
 
     name = "semi-duplicate"
     question = "Does DQN fall behind when the copies are weaker than the original?"
+    about = (
+        "As duplicate, but the copies push less hard than the original, so they are alike only in "
+        "part."
+    )
+    source = "Zhou, Allen, Asadi and Konidaris 2022"
 
     values: Annotated[
         Sequence[float], About("the weak copies' strengths h", positive=True, high=1, distinct=True)

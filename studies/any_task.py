@@ -62,9 +62,10 @@ class UsersTask(GymGradient):
 
     def q_defaults(self) -> Config:
         """Return the DQN that suits the task's observations."""
-        with for_network(self.task(0)) as env:
-            if image_axis(env.observation_space) is not None:
-                return pixel_dqn(self.steps or 6000)
+        if self.values != (None,):  # help on the settings is given before there is a task
+            with for_network(self.task(0)) as env:
+                if image_axis(env.observation_space) is not None:
+                    return pixel_dqn(self.steps or 6000)
         # Held random actions find distant rewards (MountainCar), but alone they spoil balancing.
         return dataclasses.replace(vector_dqn(self.steps or 25_000), hold=(1, 1, 1, 10))
 
@@ -170,6 +171,11 @@ class Gym(UsersTask):
 
     name = "gym"
     question = "Does skill in any Gymnasium task carry over as one parameter changes?"
+    about = (
+        "Name a Gymnasium task, one of its parameters, and some values. Agents train on each "
+        "value, or on those that you choose, and are tested on all."
+    )
+    source = "Shepard 1987, by the protocol of Dsouza 2022"
     cost = "1 min"
 
     env: Annotated[str, About("a Gymnasium id, or module:id")] = ""

@@ -36,6 +36,11 @@ class Atari(ActionGap):
 
     name = "atari"
     question = "How much do duplicate, unused and idle actions cost DQN on Atari?"
+    about = (
+        "The gap between DQN and the oracle, on the real emulator. The laptop preset is too small "
+        "to measure it. It needs the atari extra."
+    )
+    source = "Zhou, Allen, Asadi and Konidaris 2022"
     cost = "18 min"
     paper = {"sets": ["duplicate", "full", "noop"], "seeds": 5}
     libraries = ("ale-py",)

@@ -1,4 +1,4 @@
-"""Every built-in study, by name."""
+"""Every built-in study, under the question that it serves."""
 
 from .actions import Duplicate, SemiDuplicate
 from .any_task import Gym
@@ -13,23 +13,20 @@ from .room import Hue, Saturation
 from .study import Study
 from .worlds import HallwayHue, HallwayOrientation, LanderPosition, PoleLength
 
-LISTED: list[type[Study]] = [
-    Hue,
-    Saturation,
-    HallwayHue,
-    HallwayOrientation,
-    LanderPosition,
-    PoleLength,
-    PeakShift,
-    Gym,
-    Duplicate,
-    SemiDuplicate,
-    Atari,
-    PSM,
-    Jumping,
-    LQR,
-    HuePSE,
-    Distracting,
-]
+QUESTIONS: dict[str, list[type[Study]]] = {
+    "Across stimuli": [
+        Hue,
+        Saturation,
+        PoleLength,
+        Gym,
+        PeakShift,
+        LanderPosition,
+        HallwayHue,
+        HallwayOrientation,
+    ],
+    "Across actions": [Duplicate, SemiDuplicate, Atari],
+    "Across states": [PSM, Jumping, LQR, HuePSE, Distracting],
+}
+LISTED = [study for studies in QUESTIONS.values() for study in studies]
 STUDIES = {study.name: study for study in LISTED}
 KINDS = {study.kind: study for study in LISTED}  # the studies of one kind share their views

@@ -3,18 +3,21 @@
 import argparse
 import re
 import sys
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
 from ..law.kinds import KINDS
+from ..plots import shortened
 from ..simulators.policies import is_pair
-from ..support import Field, Given, InputError, Json, fields_of
+from ..support import About, Field, Given, InputError, Json, fields_of
 from ..support.fields import literal
 from ..sweep import Options
 from . import probing
 from .catalogue import STUDIES
 from .gradient import Gradient
+from .study import Study
 
 COMMANDS = {
     "list": "the studies, and the runs under ./runs",
@@ -86,7 +89,7 @@ def _add_settings(parser: argparse.ArgumentParser, fields: Iterable[Field]) -> N
 def _add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--save", type=Path, metavar="FILE", help="write .csv, .svg, .png or .pdf")
     parser.add_argument("--view", metavar="NAME", help="show or save this view, such as matrix")
-    parser.add_argument("--all", action="store_true", help="print every view")
+    parser.add_argument("--all", action="store_true", help="print or save every view")
     parser.add_argument("--log", action="store_true", help="plot g on a log axis")
     parser.add_argument("--plain", action="store_true", help="print text, with no UI or colour")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
@@ -113,6 +116,45 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag(name), type=float, help=fields_of(Gradient)[name].about.help)
 
 
+def as_typed(value: object) -> str:
+    """Return a setting's value as a user would type it after its flag.
+
+    >>> as_typed((0, 0.5, "a")), as_typed(None)
+    ('0 0.5 a', '')
+    """
+    if value is None or value == (None,):
+        return ""
+    return " ".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+
+def as_key_value(value: object) -> str:
+    """Return a learner's setting as a user would type it after its key."""
+    if isinstance(value, tuple):
+        return f"[{','.join(map(as_key_value, value))}]"
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _with_defaults(fields: Mapping[str, Field]) -> dict[str, Field]:
+    found = {}
+    for name, field in fields.items():
+        default = shortened(as_typed(field.default), 40, ascii=True)
+        words = f"{field.about.help} ({default})" if default else field.about.help
+        found[name] = field._replace(about=About(words.replace("%", "%%")))
+    return found
+
+
+def _learners_help(study: type[Study]) -> str | None:
+    lines = []
+    for name, field in study().learner_keys().items():
+        key = f"  {name}={as_key_value(field.default)} ".ljust(24)
+        lines.append(textwrap.fill(key + field.about.help, 79, subsequent_indent=" " * 24))
+    if not lines:
+        return None
+    if issubclass(study, Gradient):
+        lines.append("With --agent ppo, the keys are those of Stable-Baselines3's PPO.")
+    return "\n".join(["the keys of --learner, with this study's values:", *lines])
+
+
 def parse(words: Sequence[str]) -> argparse.Namespace:
     """Read a command line. Help on one study shows that study's own settings."""
     package = sys.modules["gengrad"]
@@ -128,7 +170,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     named = [STUDIES[word] for word in words if word in STUDIES]
     if named and {"-h", "--help"} & set(words):
         settings = fields_of(named[0])
-        sub["run"].description = named[0].question
+        settings = _with_defaults(settings)
+        sub["run"].description = textwrap.fill(f"{named[0].question} {named[0].about}", 79)
+        sub["run"].epilog = _learners_help(named[0])
+        sub["run"].formatter_class = argparse.RawDescriptionHelpFormatter
     sub["run"].add_argument("study", metavar="STUDY|FILE.py")
     _add_settings(sub["run"], settings.values())
     sub["probe"].add_argument("sources", nargs="+", metavar="RUN|MODEL.zip|FILE.py")

@@ -10,6 +10,7 @@ from ..law.profiles import profile
 from ..plots import Chart, Series, Views, figure, label, table
 from ..support import InputError, Json
 from ..sweep import Folder, plain
+from .gradient_views import swatches_of
 
 MOST_IN_A_NAME = 3
 PAIRS = {"seeds": "seeds", "agents": "trained stimuli", "episodes": "episodes"}
@@ -161,6 +162,8 @@ def views(result: Json) -> Views:
     series = [Series(name, x["x"], x["score"], band=x["band"]) for name, x in profiles.items()]
     x_label = f"change of {stimulus} from training" if as_change else stimulus
     chart = Chart(runs[0]["measure"].capitalize(), x_label, series)
+    if not as_change:
+        chart = chart._replace(swatches=swatches_of(runs[0]))
     rows = [["Run", "Width (95% interval)", "Beta", "Failed"]]
     for run in runs:
         if run["name"] in profiles:

@@ -26,7 +26,7 @@ from ..sweep.inputs import files_among
 from ..sweep.runner import KEPT, local_workers
 from ..sweep.workers import python_running
 from . import command, reports
-from .catalogue import STUDIES
+from .catalogue import QUESTIONS
 from .launching import launch
 from .probing import Probe
 from .results import Result
@@ -163,7 +163,9 @@ def show(result: Result, args: argparse.Namespace) -> None:
 def listing() -> str:
     """Return the studies, and the runs under ./runs."""
     lines = ["Studies, with their time on two cores (gengrad run STUDY):"]
-    lines += [f"  {each.name:20}{each.cost:>6}  {each.question}" for each in STUDIES.values()]
+    for question, studies in QUESTIONS.items():
+        lines.append(question)
+        lines += [f"  {each.name:20}{each.cost:>6}  {each.question}" for each in studies]
     if runs := sweep.find_runs():
         lines += ["", "Runs (gengrad report DIR):"]
         lines += [f"  {ascii(str(path))[1:-1]:33} {sweep.state(path)}" for path in runs]
@@ -172,8 +174,10 @@ def listing() -> str:
 
 def speaks_unicode() -> bool:
     """Python writes UTF-8 in the C locale all the same, so ask the locale as well."""
-    settings = (os.environ.get(name) for name in ("LC_ALL", "LC_CTYPE", "LANG"))
-    locale = next(filter(None, settings), "utf")
+    settings = {name: os.environ.get(name) for name in ("LC_ALL", "LC_CTYPE", "LANG")}
+    if sys.flags.utf8_mode and settings["LC_CTYPE"] in ("C.UTF-8", "C.utf8", "UTF-8"):
+        del settings["LC_CTYPE"]  # Python has set that itself, on finding the C locale
+    locale = next(filter(None, settings.values()), "utf")
     return "utf" in locale.lower() and "utf" in (sys.stdout.encoding or "").lower()
 
 

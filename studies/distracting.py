@@ -12,7 +12,7 @@ from numpy.random import Generator
 from .. import envs, law, simulators
 from ..plots import Chart, Record, Series, Views
 from ..simulators.videos import Videos
-from ..support import About, InputError, Json, changed
+from ..support import About, Checked, InputError, Json, changed
 from ..support.learners import Control, check_warmup, network_size
 from ..sweep import Cell, Data, Job, Needs, Outputs, split
 from .study import (
@@ -47,6 +47,11 @@ class Distracting(Trained):
 
     name = "distracting"
     question = "Does control from pixels survive background videos that it never saw?"
+    about = (
+        "A policy controls a simulated body from pixels, in front of videos. It is tested in "
+        "front of others, with and without PSEs. It needs the control extra."
+    )
+    source = "Agarwal, Machado, Castro and Bellemare 2021"
     cost = "5 min"
     kind = "distracting"
     paper = {"methods": ["drq", "drq+pse"], "seeds": 5, "episodes": 100}
@@ -118,6 +123,10 @@ class Distracting(Trained):
             raise InputError("this learner needs a hidden layer, and from pixels a convolution")
         self.videos()
         simulators.Scene(self.env)
+
+    def learners(self) -> list[Checked]:
+        """Return the learner's settings."""
+        return [self.config]
 
     def described(self) -> dict[str, object]:
         """Return the settings, with all of the learner's."""
@@ -264,7 +273,17 @@ class Distracting(Trained):
         seen = result["seen"]
         series = [Series(name, seen[name], y, "dots") for name, y in result["unseen"].items()]
         title = "Each seed's return on unseen backgrounds"
-        return {"Returns": [Chart(title, "return on seen backgrounds", series)], **figures}
+        return {
+            "Returns": [
+                Chart(
+                    title,
+                    "return on seen backgrounds",
+                    series,
+                    y_label="return on unseen backgrounds",
+                )
+            ],
+            **figures,
+        }
 
     @staticmethod
     def records(result: Json) -> Iterator[Record]:

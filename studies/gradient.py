@@ -12,7 +12,7 @@ from ..law.equations import known_mean
 from ..law.profiles import usable_scores
 from ..support import About, Array, InputError, Json
 from ..sweep import Data, Job, Outputs
-from . import gradient_views
+from . import gradient_views, gradient_words
 from .design import Period, Values
 from .learning import PPO, Learning
 from .subjects import Subjects
@@ -39,7 +39,8 @@ class Gradient(Learning):
     views = staticmethod(gradient_views.views)
     live_views = staticmethod(gradient_views.live_views)
     records = staticmethod(gradient_views.records)
-    headline = staticmethod(gradient_views.headline)
+    headline = staticmethod(gradient_words.headline)
+    finding = staticmethod(gradient_words.finding)
 
     # What a subclass says
 

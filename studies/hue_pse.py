@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import law, metrics
+from .. import envs, law, metrics
 from ..plots import Chart, Record, Views, floats, mean_curve
 from ..support import InputError, Json
 from ..support.learners import Config
@@ -30,6 +30,11 @@ class HuePSE(Hue):
 
     name = "hue-pse"
     question = "Do PSEs widen the gradient of a DQN that is trained on two hues?"
+    about = (
+        "Two DQNs train on the same two hues, one with embeddings of like behaviour (PSEs). Their "
+        "gradients round the whole circle are compared."
+    )
+    source = "the loss of Agarwal, Machado, Castro and Bellemare 2021"
     kind = "hue-pse"
     paper = {}
 
@@ -39,6 +44,7 @@ class HuePSE(Hue):
     size: SmallSize = 6
 
     headline = staticmethod(Study.headline)
+    finding = staticmethod(Study.finding)
     live_views = staticmethod(Study.live_views)
 
     @functools.cached_property
@@ -114,7 +120,8 @@ class HuePSE(Hue):
         title = "Return after training on {:g} and {:g}".format(*result["settings"]["trained"])
         overall = {method: x.mean(1) for method, x in returns.items()}
         figures = methods_table(result, {"Trained hues": result["own"], "All hues": overall}, ".2f")
-        return {"Gradients": [Chart(title, "hue", series, log)], "Figures": [figures]}
+        chart = Chart(title, "hue", series, log, result.get("readout", "return"), envs.colour)
+        return {"Gradients": [chart], "Figures": [figures]}
 
     @staticmethod
     def records(result: Json) -> Iterator[Record]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import simulators
 from ..plots import Grid, Record, Views, known_mean
-from ..support import About, Array, InputError, Json, changed
+from ..support import About, Array, Checked, InputError, Json, changed
 from ..support.learners import Recipe, network_size
 from ..sweep import Data, Job, Needs, Outputs
 from .study import (
@@ -59,6 +59,11 @@ class Jumping(Trained):
 
     name = "jumping"
     question = "Does imitating 18 jumps carry over to other obstacles and floors?"
+    about = (
+        "A network imitates jumps over 18 obstacles, and is tested on 268 others. Do embeddings "
+        "of like behaviour (PSEs) help it more than augmented images do?"
+    )
+    source = "Agarwal, Machado, Castro and Bellemare 2021"
     cost = "2 min"
     kind = "jumping"
     paper = {"methods": ["all"], "seeds": 100, "steps": 8000}
@@ -110,6 +115,10 @@ class Jumping(Trained):
             raise InputError("soft applies to a contrastive loss whose beta is not given")
         if any(len(recipe.channels) != 3 for recipe in recipes):
             raise InputError("channels must list three numbers, one for each convolution")
+
+    def learners(self) -> list[Checked]:
+        """Return each method's settings."""
+        return list(self.recipes.values())
 
     def described(self) -> dict[str, object]:
         """Return the settings, with each method's recipe."""
@@ -216,7 +225,17 @@ def _map(method: str, solved: Array, training: Array) -> Grid:
     """Return the share of seeds that solve each task, by height (up) and position."""
     always_trained = known_mean(training)[::-1] == 1  # a random grid differs from seed to seed
     shares = known_mean(solved)[::-1]
-    return Grid(f"{method}; o is trained", HEIGHTS[::-1], POSITIONS, shares, always_trained, (0, 1))
+    return Grid(
+        f"Solved by {method}, where o is trained",
+        HEIGHTS[::-1],
+        POSITIONS,
+        shares,
+        "height",
+        "obstacle",
+        always_trained,
+        (0, 1),
+        numbered=False,
+    )
 
 
 def _by_colour(result: Json) -> dict[str, ByMethod]:

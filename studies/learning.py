@@ -15,7 +15,7 @@ from ..simulators import Env, training
 from ..simulators.mixtures import Mixture
 from ..simulators.outfits import Outfit
 from ..simulators.policies import Agent, Source
-from ..support import About, Array, Given, InputError, require
+from ..support import About, Array, Checked, Given, InputError, require
 from ..support.learners import Config, TabularConfig
 from ..support.seeding import seed_globals
 from ..sweep import Cell, Job, Needs, Outputs, split
@@ -98,6 +98,10 @@ class Learning(Design):
         steps, arguments = self.ppo_defaults()
         changes = training.check_ppo_arguments(self.learner) if self.learner else {}
         return PPO(self.steps or steps, {**arguments, **changes})
+
+    def learners(self) -> list[Checked]:
+        """Return the Q-learner's settings. PPO's keys are Stable-Baselines3's own."""
+        return [self.config] if self.trains_q() else []
 
     def trains_q(self) -> bool:
         """Say whether the agents are gengrad's own Q-learners."""

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 
 from ..plots import Chart, Record, Series, Views, floats
-from ..support import About, InputError, Json, changed
+from ..support import About, Checked, InputError, Json, changed
 from ..support.learners import Regulation
 from ..sweep import Data, Job, Needs, Outputs
 from .study import (
@@ -39,6 +39,11 @@ class LQR(Trained):
 
     name = "lqr"
     question = "Can a linear controller learn to ignore thousands of distractors?"
+    about = (
+        "A linear controller's inputs hold thousands of misleading numbers. Each method should "
+        "learn to ignore them, and is scored by its cost above the optimum."
+    )
+    source = "Agarwal, Machado, Castro and Bellemare 2021"
     cost = "30 s"
     kind = "lqr"
     paper = {"seeds": 100, "steps": 5000}
@@ -68,6 +73,10 @@ class LQR(Trained):
             raise InputError("none of these methods has a penalty, so none has any use for weight")
         if "width" in self.learner and list(self.recipes) == ["ipo"]:
             raise InputError("ipo's policy has no hidden layer, so it has no use for width")
+
+    def learners(self) -> list[Checked]:
+        """Return each method's settings."""
+        return list(self.recipes.values())
 
     def described(self) -> dict[str, object]:
         """Return the settings, with each method's."""

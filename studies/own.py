@@ -106,6 +106,11 @@ class Own(UsersTask):
 
     name = "a study of your own"
     question = "Does your agent's skill carry over as your stimulus changes?"
+    about = (
+        "A Python file defines make_env(stimulus) and its values, and perhaps your own train. "
+        "The examples folder has two."
+    )
+    cost = "1 min"
 
     code: Code
 

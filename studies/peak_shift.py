@@ -10,7 +10,7 @@ import numpy as np
 from .. import envs, law, simulators
 from ..plots import Chart, Panel, Record, Series, Views, figure, known_mean, label, table
 from ..simulators.rooms import FORWARD, facing_the_goal
-from ..support import About, Json
+from ..support import About, Checked, Json
 from ..support.learners import Config
 from ..sweep import Cell, Data, Job, Needs, Outputs, split
 from .room import Obs, room_dqn, room_sizes
@@ -29,6 +29,11 @@ class PeakShift(Trained):
 
     name = "peak-shift"
     question = "Does a punished hue push the strongest response away from the rewarded one?"
+    about = (
+        "One hue pays and a nearby one costs. Pigeons then respond most to a hue that they never "
+        "saw, beyond the one that paid. Does a DQN?"
+    )
+    source = "Hanson 1959"
     cost = "20 s"
     kind = "peak-shift"
     paper = {"values": [5, 10, 20, 40], "seeds": 20}
@@ -45,6 +50,10 @@ class PeakShift(Trained):
         """The DQN's settings."""
         defaults = room_dqn(self.size, self.obs, self.steps or 8000)
         return q_config(defaults, self.learner, self.device, fixed=["discover"])
+
+    def learners(self) -> list[Checked]:
+        """Return the learner's settings."""
+        return [self.config]
 
     def described(self) -> dict[str, object]:
         """Return the settings, with all of the learner's."""
@@ -140,8 +149,11 @@ class PeakShift(Trained):
         charts: list[Panel] = []
         for key, title in titles.items():
             offsets = result["offsets"]
-            series = [Series(name, offsets, known_mean(x[key])) for name, x in conditions.items()]
-            charts.append(Chart(title, "hue from rewarded; punished is below 0", series))
+            series = [
+                Series(_apart(name), offsets, known_mean(x[key])) for name, x in conditions.items()
+            ]
+            x_label = "hue from rewarded; punished is below 0"
+            charts.append(Chart(title, x_label, series, swatches=_colour_at))
         rows = [("Separation", "Shift away, in degrees (95% interval)")]
         for name, each in conditions.items():
             rows.append((name, figure(each["shift"], each["shift_ci"], "+.0f")))
@@ -159,3 +171,11 @@ class PeakShift(Trained):
                     "value": each["value"][i][j],
                     "approach": each["approach"][i][j],
                 }
+
+
+def _colour_at(offset: float) -> envs.Colour:
+    return envs.round_colour(REWARDED + offset)
+
+
+def _apart(condition: str) -> str:
+    return condition if condition == "control" else f"{condition} apart"

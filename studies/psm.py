@@ -25,6 +25,11 @@ class PSM(Study):
 
     name = "psm"
     question = "Which states of two tasks are alike: by behaviour, and by reward?"
+    about = (
+        "Nothing is trained. It computes which states of two small tasks call for the same "
+        "behaviour, and how well a policy carries over between them."
+    )
+    source = "Agarwal, Machado, Castro and Bellemare 2021"
     cost = "3 s"
     kind = "psm"
     paper = {"gamma": 0.99}
@@ -131,11 +136,14 @@ def _pair_panels(pair: Json, most: int | None) -> list[Panel]:
         nearest = np.arange(len(d))[:, None] == pair[f"{name}_match"]
         shown = d[:most, :most]
         rows, columns = map(range, shown.shape)
-        heading = f"{title}, x (down) by y; o is nearest"
-        panels.append(Grid(heading, rows, columns, shown, nearest[:most, :most]))
+        heading = f"{title}, where o is the nearest"
+        panels.append(Grid(heading, rows, columns, shown, "state x", "y", nearest[:most, :most]))
     states = np.arange(len(pair["bound"]))
     series = [
         Series("bound", states, pair["bound"], "dots"),
         Series("disagreement", states, pair["psm_disagreement"], "dots"),
     ]
-    return [*panels, Chart(f"Transfer by PSM: {pair['label']}", "state y", series)]
+    return [
+        *panels,
+        Chart(f"Transfer by PSM: {pair['label']}", "state y", series, y_label="disagreement"),
+    ]

@@ -15,12 +15,13 @@ from ..support import InputError, Json, require
 from ..support.errors import suggest
 from ..sweep import Folder, Progress, replacing
 from ..sweep.inputs import files_among
-from . import comparisons
+from . import comparisons, glossary
 from .catalogue import KINDS
 from .study import Study
 
 SUFFIXES = ".csv", ".svg", ".png", ".pdf"
 MOST_CURVES = 5
+HEIGHT = 18  # lines, of a printed plot
 
 
 class Look(NamedTuple):
@@ -100,14 +101,43 @@ def notes(result: Json) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
+def finding(result: Json) -> str:
+    """Return a run's result in a few words."""
+    return _study(result).finding(result)
+
+
+def terms(meanings: dict[str, str]) -> Words:
+    """Return terms beside their meanings."""
+    return plots.table("", list(meanings.items()))
+
+
 def report(result: Json, width: int, ascii: bool = False, look: Look = USUAL) -> Text:
-    """Return the verdict, the first view (or all of them), the figures and the notes."""
+    """Return the finding, one view, what its terms mean, and the notes; or else everything."""
     found = views(result, look.log)
-    shown = chosen(found, look) | {name: x for name, x in found.items() if name == "Figures"}
-    blocks = [plots.wrap(headline(result), width, ascii)]
-    blocks += [plots.arrange(panels, width, 16, ascii) for panels in shown.values()]
-    blocks.append(plots.wrap(notes(result), width, ascii))
+    shown = chosen(found, look)
+    if look.view is None:
+        shown |= {name: panels for name, panels in found.items() if name == "Figures"}
+    opening = plots.wrap(headline(result), width, ascii)
+    blocks = [opening, *(plots.arrange(panels, width, HEIGHT, ascii) for panels in shown.values())]
+    meanings = glossary.explained(" ".join(line.plain for block in blocks for line in block))
+    if not look.everything:
+        meanings = {x: meanings[x] for x in glossary.IN_EVERY_REPORT if x in meanings}
+    blocks.append(plots.draw(terms(meanings), width, HEIGHT, ascii))
+    closing = notes(result)
+    if others := [name.lower() for name in found if name not in shown]:
+        closing.append(f"For more, add --all, or --view with: {', '.join(others)}.")
+    blocks.append(plots.wrap(closing, width, ascii))
     return Text("\n\n").join(Text("\n").join(block) for block in blocks if block)
+
+
+def pictures(result: Json, look: Look) -> list[plots.Drawn]:
+    """Return what a figure holds: a view's main plot, or the sheet of all."""
+    found = chosen(views(result, look.log), look)
+    drawn = [panel for view in found.values() for panel in view if not isinstance(panel, Words)]
+    if look.everything or not drawn:
+        return drawn
+    are_peers = all(isinstance(panel, Grid) and not panel.numbered for panel in drawn)
+    return drawn if are_peers or "runs" in result else drawn[:1]
 
 
 def status(now: Progress) -> str:
@@ -147,12 +177,22 @@ def live(plan: Json, now: Progress) -> Views:
     series = [_mean_so_far(rows[row], curves[row]) for row in _a_few(sorted(curves))]
     columns = range(first_seed, first_seed + seeds)
     found: Views = {
-        "Training": [Grid("Percent done, by seed", rows, columns, np.floor(100 * done))]
+        "Training": [
+            Grid(
+                "Percent done",
+                rows,
+                columns,
+                np.floor(100 * done),
+                "condition",
+                "seed",
+                limits=(0, 100),
+            )
+        ]
     }
     if "source" in plan["settings"]:
         found = {"Progress": found["Training"]}
     else:
-        found["Training"].append(Chart("Learning curves", "steps", series))
+        found["Training"].append(Chart("Learning curves", "steps", series, y_label="score"))
     if now.state == "finished":
         return found
     latest = {row: plots.floats(pictures[row]) for row in sorted(pictures)}
@@ -213,11 +253,7 @@ def save(result: Json, path: Path, look: Look = USUAL) -> None:
     if path.suffix.lower() == ".csv":
         content = plots.as_csv(_records(result)).encode()
     else:
-        panels = [
-            panel for view in chosen(views(result, look.log), look).values() for panel in view
-        ]
-        drawn = [panel for panel in panels if not isinstance(panel, Words)]
-        content = plots.picture(drawn, path.suffix[1:].lower())
+        content = plots.picture(pictures(result, look), path.suffix[1:].lower())
     with replacing(path) as file:
         file.write(content)
 

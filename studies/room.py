@@ -169,6 +169,12 @@ class Hue(Room):
 
     name = "hue"
     question = "How far does reaching a goal carry over to goals of other hues?"
+    about = (
+        "An agent learns to reach a goal of one hue in a small room, and is then shown goals of "
+        "every other. Does its skill fade gently, as in people and animals, or fall off a cliff? "
+        "A good first study."
+    )
+    source = "Shepard 1987, by the protocol of Dsouza 2022"
     stimulus = "hue"
     bounds = -360, 720
 
@@ -182,6 +188,8 @@ class Saturation(Room):
 
     name = "saturation"
     question = "How far does reaching a green goal carry over as it fades to white?"
+    about = "As the hue study, but the goal fades from green to white."
+    source = "Shepard 1987, by the protocol of Dsouza 2022"
     stimulus = "saturation"
     bounds = 0, 100
 

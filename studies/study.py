@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Literal, TypeVar
 import numpy as np
 
 from ..plots import Record, Views, Words, floats, table
-from ..support import About, Array, Checked, Given, InputError, Json, fields_of
+from ..support import About, Array, Checked, Field, Given, InputError, Json, fields_of
 from ..support.fields import refuse_unknown
 from ..support.learners import Device
 from ..sweep import Cell, Data, Job, Needs, Outputs, split
@@ -28,6 +28,8 @@ class Study(Checked):
 
     name: ClassVar[str]
     question: ClassVar[str]
+    about: ClassVar[str] = ""  # what is done, and how to read it, for a newcomer
+    source: ClassVar[str] = ""  # of the protocol
     cost: ClassVar[str]  # of the laptop preset, on two cores
     kind: ClassVar[str]  # of its result
     paper: ClassVar[Given] = {}  # what the source's protocol changes
@@ -49,6 +51,10 @@ class Study(Checked):
     def described(self) -> dict[str, object]:
         """Return the settings as a result shows them, with all that follows from them."""
         return self.as_dict()
+
+    def learner_keys(self) -> dict[str, Field]:
+        """Return the keys that `learner` takes, each with this study's value as its default."""
+        return {}
 
     def particulars(self) -> Json:
         """Return anything further that the run's plan should hold."""
@@ -84,6 +90,11 @@ class Study(Checked):
         return [result["verdict"]]
 
     @staticmethod
+    def finding(result: Json) -> str:
+        """Return a result in a few words, for a list of runs."""
+        return str(result["verdict"])
+
+    @staticmethod
     def views(result: Json, log: bool) -> Views:
         """Return a result's panels, by view."""
         return {}
@@ -113,6 +124,20 @@ class Trained(Study):
         super().__post_init__()
         for name in self.learner.keys() & {"steps", "device"}:
             raise InputError(f"{name} is a setting of the study, not of its learner: use --{name}")
+
+    def learners(self) -> list[Checked]:
+        """Return the settings of each method's learner."""
+        raise NotImplementedError
+
+    def learner_keys(self) -> dict[str, Field]:
+        """A key on which the methods differ has no one default."""
+        keys = {}
+        for learner in self.learners():
+            for name, field in fields_of(type(learner)).items():
+                values = [getattr(each, name) for each in self.learners()]
+                is_shared = values.count(values[0]) == len(values)
+                keys[name] = field._replace(default=values[0] if is_shared else "by method")
+        return {name: x for name, x in keys.items() if name not in ("steps", "device", "discover")}
 
 
 SomeStudy = TypeVar("SomeStudy", bound=Study)

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..law.maps import empty_result
 from ..law.width import add_width
+from ..simulators import ROOM
 from ..support import Json
 from ..sweep import plain
 
@@ -17,6 +18,7 @@ def upgraded(result: Json) -> Json:
         "trained": result["stimuli"],
         "has_values": True,
         "first_seed": result["settings"]["seed"],
+        "task": ROOM if "obs" in result["settings"] else result["settings"].get("env"),
         "design": "square",
         "space": "latent",
         "readout": "return",

@@ -27,6 +27,13 @@ class Visitors(Gym):
     """There is one row of agents, so the jobs share out the stimuli: a cell is one agent's test."""
 
     name = "probe"
+    question = "How robust is the agent that I have?"
+    about = (
+        "Test a saved model, a file that defines a policy, or the agents of a finished run, as one "
+        "parameter of the task changes. Nothing is trained."
+    )
+    source = ""
+    cost = "5 s"
 
     agents: Sequence[Source]
     maker: Callable[[object], object] | None = None  # the user's make_env, in place of `env`

@@ -26,6 +26,11 @@ class PoleLength(Episodic):
 
     name = "pole-length"
     question = "Does balancing one pole carry over to longer and shorter ones?"
+    about = (
+        "Agents learn CartPole with poles of one length each, and are tested on all. Here the "
+        "stimulus changes the physics, so skill may carry better one way than back."
+    )
+    source = "Shepard 1987, by the protocol of Dsouza 2022"
     cost = "40 s"
     stimulus = "half length"
     bounds = 0.01, 100
@@ -92,6 +97,11 @@ class LanderPosition(GymGradient):
 
     name = "lander-position"
     question = "Does landing from one start carry over to starts across the pad?"
+    about = (
+        "Agents learn LunarLander from one start each, and are tested from all. It needs the "
+        "box2d extra."
+    )
+    source = "Shepard 1987, by the protocol of Dsouza 2022"
     cost = "5 min"
     libraries = ("Box2D",)
     stimulus = "start"
@@ -159,6 +169,8 @@ class HallwayHue(Hallway):
 
     name = "hallway-hue"
     question = "In a 3-D hallway, does reaching a box carry over to other hues?"
+    about = "The hue study from pixels, in a 3-D world. It needs the miniworld extra."
+    source = "Shepard 1987, by the protocol of Dsouza 2022"
     paper = {**GymGradient.paper, "values": range(0, 121, 15)}
     stimulus = "hue"
 
@@ -175,6 +187,11 @@ class HallwayOrientation(Hallway):
 
     name = "hallway-orientation"
     question = "In a grey 3-D hallway, does reaching a key carry over as it turns?"
+    about = (
+        "From grey pixels, agents learn to reach a key at one angle, and are tested at all. It "
+        "needs the miniworld extra."
+    )
+    source = "Shepard 1987, by the protocol of Dsouza 2022"
     paper = {**GymGradient.paper, "values": range(0, 181, 30)}
     stimulus = "orientation"
 
