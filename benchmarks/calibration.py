@@ -227,7 +227,7 @@ WIDENING = 1.15
 def as_run(scores: Array, trained: Sequence[float], first_seed: int) -> Json:
     """Return what a width and a comparison read of a run, without the fit of its curve."""
     run = empty_result() | {"returns": scores, "stimuli": HUES.tolist(), "trained": list(trained)}
-    run |= {"floor": 0.0, "period": 360, "first_seed": first_seed}
+    run |= {"floor": 0.0, "period": 360, "seeds": [first_seed + i for i in range(len(scores))]}
     add_width(run)
     return run
 

@@ -33,9 +33,10 @@ from .intervals import jackknife, student, without_each_seed
 from .profiles import usable_scores
 from .search import Candidate, Search, dissimilarity, physical_candidate
 from .spaces import Free, Ring
-from .width import add_width
+from .width import add_width, mixture_has_hole
 
 FLAT = 0.1  # scores that scatter by less than this share of their size may be called flat
+HOLE = "the score collapses between the trained values, and the width passes over that"
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def fit_law(
     result |= {"measure": measure, "returns": returns, "period": period}
     result |= {"stimuli": _names(tested), "trained": _names(rows)}
     result["has_values"] = stimuli is not None
-    result |= facts or {}
+    result |= {"seeds": list(range(len(returns))), **(facts or {})}
     returns = usable_scores(result)
     result["asked"] = {"floor": floor, "period": period, "dims": dims, "p": p}
     if floor is not None:
@@ -98,13 +99,16 @@ def fit_law(
         design = _counts_design(returns, rows, tested)
     else:
         design = choose_design(returns, rows, tested, floor, excuses or {})
+    has_hole = mixture_has_hole(result)
+    if has_hole:  # its agents are no failures for that
+        design = design._replace(notes=[])
     result["design"] = design.name
     result["notes"] = [*result.get("remarks", []), *design.notes]
     if design.name == "one agent":
         result["origin"] = _names(design.trained)[0]
     result["fitted"] = [tested.index(label) for label in design.tested]
     with threadpool_limits(1):
-        reason = _fit(result, design, question)
+        reason = HOLE if has_hole else _fit(result, design, question)
     _add_directed_figures(result, returns, rows, tested, question)
     add_width(result)
     return result | {"verdict": verdict.in_words(result, reason)}
@@ -270,7 +274,8 @@ def _what_is_lacking(design: Design, distances: Array | None, question: Question
         return "with few trained stimuli, a curve needs stimuli that are numbers"
     wanted = 5 if question.floor is None else 4
     if len(np.unique(distances[known].round(9))) < wanted:
-        return f"a curve needs scores at {wanted} distances from the trained stimuli, 0 included"
+        curve = "a curve and its floor need" if question.floor is None else "a curve needs"
+        return f"{curve} scores at {wanted} distances from the trained stimuli, 0 included"
     return ""
 
 

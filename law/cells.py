@@ -36,6 +36,7 @@ class Table(NamedTuple):
     measure: str = ""  # the name of the column of scores
     excuses: Mapping[Hashable, str] = {}  # why a row is empty
     notes: Sequence[str] = ()
+    seeds: Sequence[Hashable] | None = None  # their labels, if the file has any
 
 
 def number(cell: str) -> float | None:

@@ -31,6 +31,9 @@ def obstacle(first: Json, later: Json) -> str | None:
     for key, verb in {"readout": "reads", "task": "is in"}.items():
         if first.get(key) and later.get(key) and first[key] != later[key]:
             return f"one {verb} {first[key]}, and the other {later[key]}"
+    limits = [each.get("settings", {}).get("episode_limit") for each in (first, later)]
+    if limits[0] != limits[1]:
+        return "their episodes have different limits"
     one, other = sorted((each.get("stimulus", "stimulus") for each in (first, later)), key=len)
     if "stimulus" not in (one, other) and one not in (other, other.split()[-1]):
         return f"one varies {one}, and the other {other}"
@@ -55,6 +58,9 @@ def compare(first: Json, later: Json, floor: float | None) -> Json:
         later["trained"]
     ):
         found["notes"].append("Only the trained stimuli that both runs have are compared.")
+    simulators = [each.get("simulator") for each in results]
+    if all(simulators) and simulators[0] != simulators[1]:
+        found["notes"].append("Their tasks differ: {} and {}.".format(*simulators))
     found["floor"] = floor
     found["over"] = pair[1].unit if pair[0].unit == pair[1].unit else None
     found["paired"] = len(set(pair[0].parts) & set(pair[1].parts)) > 1
@@ -106,8 +112,12 @@ def _width_difference(
         sides_of(versions, axis, period, result.get("mixture") or ())
         for versions, result in zip(pair, results)
     ]
+    if any(np.isnan(versions.scores[0]).all() for versions in pair):
+        return found | {"reason": "in one of them no agent learned"}
     if not all(sides):
-        return found
+        return found | {"reason": "one has no scores beside its trained value"}
+    if floor is not None and not all((versions.own[0] > floor).any() for versions in pair):
+        return found | {"reason": f"the floor of {floor:g} is above a trained score"}
     crossed = [{} if floor is None else crossings(each, floor) for each in sides]
     in_both = sorted(crossed[0].keys() & crossed[1].keys())
     if not in_both:

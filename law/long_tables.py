@@ -329,6 +329,7 @@ def _table(cells: Cells, parts: Mapping[str, str]) -> Table:
         source=", ".join(used),
         measure=parts.get("score", ""),
         excuses=_excuses(cells, parts, trained),
+        seeds=_ordered(seeds),
     )
 
 

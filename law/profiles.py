@@ -19,10 +19,11 @@ SIGNS = -1, 1  # towards smaller values, and towards larger ones
 def usable_scores(result: Json) -> Array:
     """Return a result's scores [seed, trained, tested], with NaN for the agents that failed."""
     scores = np.array(result["returns"], float)
-    first_seed = result.get("first_seed", 0)
     rows = [as_label(label) for label in result["trained"]]
     for agent in result.get("failed", []):
-        scores[agent["seed"] - first_seed, rows.index(as_label(agent["stimulus"]))] = np.nan
+        scores[result["seeds"].index(agent["seed"]), rows.index(as_label(agent["stimulus"]))] = (
+            np.nan
+        )
     return scores
 
 
@@ -49,13 +50,14 @@ class Versions(NamedTuple):
             own = None
         table = _with_own(scores, own, trained, tested)
         seeds = np.flatnonzero(~np.isnan(scores).all((1, 2)))
-        numbers = result.get("first_seed", 0) + seeds
+        names = [result["seeds"][i] for i in seeds]
         mean = known_mean(table)
         rows = np.flatnonzero(~np.isnan(mean).all(1))
         parts: Sequence[Hashable]
         if len(seeds) > 1:
             unit = "seeds"
-            parts, rest = _without_each(table[seeds], numbers % MOST_PARTS)
+            places, rest = _without_each(table[seeds], np.arange(len(seeds)) % MOST_PARTS)
+            parts = [names[place] for place in places]
         elif len(rows) > 2:
             unit = "agents"
             groups = np.arange(len(mean)) % MOST_PARTS
@@ -66,7 +68,7 @@ class Versions(NamedTuple):
             unit = "episodes"
             parts, rest = _without_episodes(result, mean, trained, tested)
         if unit != "seeds":
-            parts = [(unit, *numbers.tolist(), part) for part in parts]
+            parts = [(unit, *names, part) for part in parts]
         both = np.concatenate([mean[None], rest])
         return cls(both[..., :-1], both[..., -1], trained, tested, parts, unit)
 
@@ -79,7 +81,7 @@ class Versions(NamedTuple):
 def _with_own(
     scores: Array, own: object, trained: Sequence[Hashable], tested: Sequence[Hashable]
 ) -> Array:
-    """Add a last column with each agent's own score: as measured, or as its neighbours imply."""
+    """Add a last column with each agent's own score: as measured, or between its neighbours."""
     if own is None:
         own = np.transpose([_own_in_row(scores[:, i], x, tested) for i, x in enumerate(trained)])
     has_scores = ~np.isnan(scores).all(2)
@@ -92,8 +94,9 @@ def _own_in_row(by_seed: Array, trained: Hashable, tested: Sequence[Hashable]) -
     points = as_points([trained, *tested])
     if points is None or points.shape[1] > 1:
         return np.full(len(by_seed), np.nan)
-    order = np.argsort(points[1:, 0])
-    return np.array([np.interp(points[0, 0], points[1:, 0][order], row[order]) for row in by_seed])
+    at, *x = points[:, 0]
+    order = np.argsort(x)
+    return np.array([np.interp(at, np.sort(x), row[order], np.nan, np.nan) for row in by_seed])
 
 
 def _without_each(by_part: Array, parts: Array) -> tuple[list[int], Array]:
@@ -133,7 +136,7 @@ class Side(NamedTuple):
 def smooth(x: Array, y: Array, at: Array) -> Array:
     """Join y[..., x] by cubics that never overshoot, where chords would cut a curve's corner."""
     if len(x) == 1:
-        return np.where(np.isclose(at, x[0]), y[..., :1], np.nan)
+        return np.where(at == x[0], y[..., :1], np.nan)
     return np.asarray(scipy.interpolate.PchipInterpolator(x, y, axis=-1, extrapolate=False)(at))
 
 
@@ -170,8 +173,8 @@ def sides_of(
         return {}
     rows = len(versions.trained)
     trained, tested, members = np.split(points, [rows, rows + len(versions.tested)])
-    others = np.delete(tested, axis, 1) - np.delete(trained, axis, 1)[:, None]
-    is_in_line = np.isclose(others, 0, atol=1e-12).all(-1)
+    others = np.delete(tested, axis, 1), np.delete(trained, axis, 1)[:, None]
+    is_in_line = np.isclose(*others, rtol=1e-9, atol=0).all(-1)
     found = {}
     for sign in SIGNS:
         change = signed_changes(
@@ -187,7 +190,7 @@ def sides_of(
 
 def _rounded(change: Array) -> Array:
     """Make 0.3 - 0.1 and 0.5 - 0.3 one change."""
-    unit = 10.0 ** np.floor(np.log10(np.where(change > 0, change, 1)))
+    unit = 10.0 ** np.floor(np.log10(np.where(change == 0, 1, abs(change))))
     return np.asarray((change / unit).round(8) * unit)
 
 

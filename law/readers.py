@@ -167,6 +167,7 @@ def fit_table(table: Table, kind: str | None, options: Json) -> Json:
         is_named = kind == "scores" and table.measure not in ("", "score")
         options.setdefault("measure", table.measure if is_named else MEASURES[kind])
         values = _without_a_filler_diagonal(table.values) if kind == "similarity" else table.values
+        options["facts"] = {"seeds": list(table.seeds)} if table.seeds else {}
         result = fit_law(values, counts=kind == "counts", excuses=table.excuses, **options)
     result["notes"][:0] = table.notes
     return result | {"read": _how_it_was_read(table, kind, reason), "read_as": kind}

@@ -82,6 +82,8 @@ def _width_along(axis: int, result: Json, versions: Versions) -> tuple[Json, str
     fields: Json = {"width": None, "width_ci": None, "width_at_least": None}
     floor = floor_of(result)
     sides = sides_of(versions, axis, result["period"], result.get("mixture") or ())
+    if np.isnan(versions.scores[0]).all():
+        return fields, "no agent is left"
     if not sides:
         return fields, "no agent has a score both on its trained value and beside it"
     if floor is not None and not (versions.own[0] > floor).any():
@@ -102,6 +104,23 @@ def _width_along(axis: int, result: Json, versions: Versions) -> tuple[Json, str
     return fields | {"width": width.value, "width_ci": [max(low, 0), high]}, ""
 
 
+def mixture_has_hole(result: Json) -> bool:
+    """Say whether agents lose half their score somewhere between the stimuli of their mixture."""
+    points = as_points([*result.get("mixture", ()), *result["stimuli"]])
+    if "mixture" not in result or points is None or points.shape[1] > 1:
+        return False
+    members, tested = np.split(points[:, 0], [len(result["mixture"])])
+    centre = np.array(result["trained"], float)
+    reach = physical_distance(centre, result["period"], members).max()
+    is_between = physical_distance(centre, result["period"], tested)[0] < reach
+    versions = Versions.of(result)
+    scores = versions.scores[0, 0]
+    floor = result["floor"] if result["floor"] is not None else result.get("chance")
+    if floor is None or result["readout"] == "value":
+        return False
+    return bool((scores[is_between] < (floor + versions.own[0, 0]) / 2).any())
+
+
 def floor_of(result: Json) -> float | None:
     """Return a result's floor, which for counts is 0."""
     return 0.0 if result.get("bias") is not None else result["floor"]
@@ -116,6 +135,11 @@ def add_width(result: Json) -> None:
     everything = Versions.of(result)
     versions = above_the_floor(everything, floor_of(result))
     result["profile"] = profile(versions, result["period"], as_change=len(versions.trained) > 1)
+    if "own" not in result and any(
+        row not in versions.tested and not np.isnan(own)
+        for row, own in zip(versions.trained, versions.own[0])
+    ):
+        result["notes"].append("A trained value was not tested, so its neighbours give its score.")
     widths = []
     for axis, name in enumerate(parameters_of(result, points.shape[1])):
         fields, reason = _width_along(axis, result, versions)
@@ -154,7 +178,7 @@ def _kept_range(result: Json, versions: Versions, share: float) -> Json | None:
     base, counted_from = floor_of(result), "the floor"
     if base is None and (versions.own[0] > 0).any():
         base, counted_from = 0.0, "0"
-    elif base is None:
+    elif base is None and result["readout"] == "return":
         base, counted_from = result.get("chance"), "a random policy's"
     sides = sides_of(versions, 0, result["period"])
     if base is None or not sides or not (versions.own[0] > base).any():

@@ -166,7 +166,12 @@ class _NoOptimiser:
 def _load_normaliser(path: Path) -> object:
     if not path.is_file():
         raise InputError(f"there is no saved VecNormalize {path}")
-    found = pickle.loads(path.read_bytes())  # the user's own file, as VecNormalize.load reads it
+    try:
+        found = pickle.loads(
+            path.read_bytes()
+        )  # the user's own file, as VecNormalize.load reads it
+    except Exception as error:  # pickle has a different error for each kind of damage
+        raise InputError(f"{path} is no saved VecNormalize: {error}") from None
     if not _is_sb3(found, "VecNormalize"):
         raise InputError(f"{path} holds {type(found).__name__}, not a VecNormalize")
     return found
@@ -209,7 +214,8 @@ class Agent:
         transposed = shown and shown[-1:] + shown[:-1]
         if wanted not in (shown, transposed):
             raise InputError(
-                f"the model takes observations of shape {wanted}, and the task gives {shown}: "
+                f"the model takes observations of shape {wanted or 'dict'}, and the task, behind "
+                f"any wrappers that came with it, gives {shown or 'dict'}: "
                 f"wrap the task as in training, or {SUPPLY}"
             )
         ours = env.action_space
@@ -281,9 +287,13 @@ class _Round:
         assert self.gyms is not None
         if hasattr(action, "detach"):
             action = action.detach().cpu().numpy()
-        is_discrete = isinstance(self.gyms.envs[0].action_space, spaces.Discrete)
-        if is_discrete and isinstance(action, np.ndarray | np.generic) and action.size == 1:
-            return action.item()
+        space = self.gyms.envs[0].action_space
+        if not isinstance(space, spaces.Discrete):
+            return action
+        if isinstance(action, np.ndarray | np.generic) and action.size == 1:
+            action = action.item()
+        if not (isinstance(action, int | float) and space.start <= action < space.start + space.n):
+            raise InputError(f"the policy gave the action {action!r:.40}, which is not in {space}")
         return action
 
     def masks(self) -> Array | None:

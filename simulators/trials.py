@@ -22,6 +22,7 @@ class Habits(NamedTuple):
     repeats: bool = True  # once the global generators are seeded too, a seed fixes an episode
     forgets: bool = True  # an episode depends on nothing but its seed, so that it can be replayed
     apart: bool = True  # making one environment leaves the others as they were
+    simulator: str = ""  # the name of its class
 
 
 def trace(env: Env, steps: int, luck: int = 0) -> list[bytes]:
@@ -62,6 +63,7 @@ def observe(makers: Sequence[Callable[[], Env]]) -> Habits:
         return makers[index]()
 
     with made(0) as env:
+        simulator = type(env.unwrapped).__name__
         first = trace(env, STEPS)
         forgets = trace(env, BRIEF, luck=1) == first[:BRIEF]
     with made(0) as env:
@@ -73,7 +75,7 @@ def observe(makers: Sequence[Callable[[], Env]]) -> Habits:
         varies = varies or other != first
     with made(0) as env, made(len(makers) - 1):
         apart = trace(env, BRIEF) == first[:BRIEF]
-    return Habits(varies, repeats, forgets, apart)
+    return Habits(varies, repeats, forgets, apart, simulator)
 
 
 def agree(env: Env, batched: Dynamics) -> bool:

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from gymnasium import spaces
@@ -46,6 +46,7 @@ class UsersTask(GymGradient):
 
     values: Values = (None,)
     seeds: Seeds = 3
+    agent: Annotated[Literal["dqn", "ppo"], About("who learns")] = "dqn"
     force: Annotated[bool, About("run even if random play finds fault with the task")] = False
 
     def brings_agents(self) -> bool:
@@ -151,6 +152,10 @@ class UsersTask(GymGradient):
         if self.readout == "value":
             critics.check_has_critic(agent)
         return Subjects.of(agent, outfit)
+
+    def facts(self, data: Data) -> Json:
+        """Add the class of the task, by which runs of the user's code can be told apart."""
+        return super().facts(data) | {"simulator": self.habits.simulator}
 
     def remarks(self, data: Data) -> list[str]:
         """Add which of training's wrappers the tests had, and if the task does not repeat."""

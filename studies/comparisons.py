@@ -4,10 +4,12 @@ import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from .. import law
 from ..law.comparison import like_for_like, obstacle
 from ..law.profiles import profile
-from ..plots import Chart, Series, Views, figure, label, table
+from ..plots import Chart, Series, Views, figure, floats, label, table
 from ..support import InputError, Json
 from ..sweep import Folder, plain
 from .gradient_views import swatches_of
@@ -29,7 +31,19 @@ def compared(results: Sequence[Json], names: Sequence[str] | None, floor: float 
             result = plain(law.refit(result, common))
             result["floor_source"] = "shared" if floor is None else "given"
         runs.append(result | {"name": str(name)})
-    return {"runs": runs} | against_the_first(runs, common)
+    found = against_the_first(runs, common)
+    for comparison, later in zip(found["comparisons"], results[1:]):
+        if floor is None and not comparison["reason"] and _floors_disagree(results[0], later):
+            floors = f"{results[0]['floor']:.3g} and {later['floor']:.3g}"
+            comparison["verdict"] += f" Alone, their floors are {floors}: check the shared one."
+    return {"runs": runs} | found
+
+
+def _floors_disagree(first: Json, later: Json) -> bool:
+    if first["floor"] is None or later["floor"] is None:
+        return False
+    height = np.nanmax(floats(first["returns"])) - min(first["floor"], later["floor"])
+    return bool(abs(first["floor"] - later["floor"]) > 0.15 * height)
 
 
 def against_the_first(runs: Sequence[Json], floor: float | None) -> Json:
@@ -57,6 +71,8 @@ def names_of(results: Sequence[Json]) -> list[str]:
     telling = [key for key in differing if key in asked and key not in ("seed", "seeds")]
     if "study" in differing:
         telling = ["study"]
+    elif "source" in differing and any(each.get("agent") == "own" for each in settings):
+        telling = ["source"]
     chosen = (telling or [key for key in differing if key in asked] or differing)[:MOST_IN_A_NAME]
     names = [" ".join(_setting(key, each.get(key)) for key in chosen) for each in settings]
     if len(set(names)) == len(names):
@@ -84,9 +100,11 @@ def _given(result: Json) -> Json:
 
 def _setting(key: str, value: object) -> str:
     if key in ("study", "source"):
-        return Path(str(value)).name
+        return Path(str(value).split(" /")[0]).name
     if value is None:
         return {"trained": "trained=each"}.get(key, f"no {key}")
+    if isinstance(value, list) and key in ("values", "trained") and isinstance(value[0], list):
+        return f"{key}={' x '.join(_setting('', axis)[1:] for axis in value)}"
     if isinstance(value, list) and len(value) > 4:
         return f"{key}={label(value[0])}..{label(value[-1])}({len(value)})"
     return f"{key}={','.join(map(label, value)) if isinstance(value, list) else label(value)}"
@@ -98,7 +116,7 @@ def in_words(comparison: Json, names: Sequence[str], later: Json) -> str:
         return f"{names[1]} cannot be compared with {names[0]}: {comparison['reason']}."
     sentences = []
     for width in comparison["widths"]:
-        along = f"along {width['parameter']}, " if len(comparison["widths"]) > 1 else ""
+        along = f"Along {width['parameter']}: " if len(comparison["widths"]) > 1 else ""
         sentences.append(f"{along}{_width_in_words(width, names, comparison)}.")
     if not sentences:
         sentences.append(f"{names[1]} and {names[0]} have no widths: the stimuli are no numbers.")
@@ -139,7 +157,7 @@ def _width_in_words(width: Json, names: Sequence[str], comparison: Json) -> str:
 def _bounds_in_words(width: Json, names: Sequence[str], floor: float | None) -> str:
     start = f"The widths of {names[1]} and {names[0]} cannot be subtracted"
     if width["width_at_least"] is None:
-        return f"{start}: one has no scores beside its trained value"
+        return f"{start}: {width['reason']}"
     if floor is None:
         return f"{start}: the floor is unknown, and --floor gives one"
     parts = []

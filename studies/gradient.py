@@ -129,11 +129,12 @@ class Gradient(Learning):
 
     def facts(self, data: Data) -> Json:
         """Return what the study knows, whatever the readout."""
-        own = {name[4:]: np.swapaxes(x, 0, 1) for name, x in data.items() if name[:4] == "own_"}
+        own = own_outputs(data)
         learned, rule = self.learned(own, data)
         rows = self.row_labels(data)
         facts: Json = {"stimulus": self.stimulus_name(), "task": self.task_name()}
-        facts |= {"first_seed": self.seed, "remarks": self.remarks(data)}
+        facts["seeds"] = list(range(self.seed, self.seed + self.seeds))
+        facts["remarks"] = self.remarks(data)
         facts["failed"] = [
             {"stimulus": rows[row], "seed": self.seed + i, "score": own["returns"][i, row]}
             for i, row in np.argwhere(~learned)
@@ -196,9 +197,15 @@ class Gradient(Learning):
             return None
 
 
+def own_outputs(data: Data) -> Outputs:
+    """Return what was read on the stimuli of training, as [seed, row]."""
+    own = {name: x for name, x in data.items() if name.startswith("own_")}
+    return {name.removeprefix("own_"): np.swapaxes(x, 0, 1) for name, x in own.items()}
+
+
 def _falls_to_chance(result: Json) -> bool:
     """Say whether some score has come nine tenths of the way down to a random policy's."""
-    if "chance" not in result or np.isnan(usable_scores(result)).all():
+    if "chance" not in result or result.get("warning") or np.isnan(usable_scores(result)).all():
         return False
     lead = known_mean(usable_scores(result)) - result["chance"]
     return bool(np.nanmax(lead) > 0 and np.nanmin(lead) <= 0.1 * np.nanmax(lead))

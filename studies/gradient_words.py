@@ -27,7 +27,7 @@ def headline(result: Json) -> list[str]:
     if (value := result.get("value")) and value["beta_ci"]:
         sure = beta_in_words(value["beta"], *value["beta_ci"])
         lines.append(f"For the value that the agents expect, {sure}.")
-    return [line for line in lines if line]
+    return [line for line in (result.get("warning"), *lines) if line]
 
 
 def _width_in_words(width: Json, result: Json) -> str:
@@ -57,7 +57,7 @@ def _range_in_words(result: Json) -> str:
     kept = result["tolerance"]
     name = result.get("stimulus", "the stimulus")
     who = "agent keeps" if len(result["returns"]) == 1 else "agents keep"
-    what = f"{kept['share']:.0%} of the trained {result['readout'] or 'score'}"
+    what = f"{100 * kept['share']:g}% of the trained {result['readout'] or 'score'}"
     if kept["base"]:
         what += f", counted from {kept['counted_from']} ({kept['base']:.3g}),"
     low, high = kept["range"]
@@ -85,6 +85,8 @@ def _metric_in_words(result: Json) -> str:
 
 def finding(result: Json) -> str:
     """Return the result in a few words, for a list of runs."""
+    if "warning" in result:
+        return str(result["warning"])
     parts = []
     if result["width"] is not None:
         parts.append(f"width {figure(result['width'], result['width_ci'], '.3g')}")
@@ -103,7 +105,7 @@ def figures(result: Json) -> dict[str, str]:
     if (kept := result["tolerance"]) and len(result["trained"]) > 1:
         reach = f"up to a change of {kept['change']:g}" if kept["change"] else "at no tested change"
         whole = "their score" if floor_of(result) is not None else "their whole score"
-        rows[f"Keeps {kept['share']:.0%}"] = f"agents keep that share of {whole} {reach}"
+        rows[f"Keeps {100 * kept['share']:g}%"] = f"agents keep that share of {whole} {reach}"
     if result["asymmetry_p"] is not None:
         side = "larger" if result["asymmetry"] > 0 else "smaller"
         finding = "skill carries about as well both ways"

@@ -19,6 +19,7 @@ from .study import EpisodeLimit, cut_notes
 from .subjects import Subjects
 
 CHANCE_EPISODES = 20
+ABOVE_CHANCE = "two standard errors above a random policy"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +98,7 @@ class GymGradient(Episodic):
         chance = np.array(data["chance"]).reshape(len(data["chance"]), -1)
         error = np.sqrt(chance.var(1) / chance.shape[1] + own["spread"] ** 2 / self.episodes)
         lead = own["returns"] - chance.mean(1)
-        return lead > 2 * error, "two standard errors above a random policy"
+        return lead > 2 * error, ABOVE_CHANCE
 
     def remarks(self, data: Data) -> list[str]:
         """Add the count of episodes that were cut short."""

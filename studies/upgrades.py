@@ -17,7 +17,7 @@ def upgraded(result: Json) -> Json:
     implied = {
         "trained": result["stimuli"],
         "has_values": True,
-        "first_seed": result["settings"]["seed"],
+        "seeds": [result["settings"]["seed"] + i for i in range(len(result["returns"]))],
         "task": ROOM if "obs" in result["settings"] else result["settings"].get("env"),
         "design": "square",
         "space": "latent",

@@ -16,7 +16,9 @@ from ..support import Array, InputError, Json
 from ..sweep import Cell, Data, Job, Outputs, split
 from .any_task import Gym
 from .design import in_words
+from .gradient import own_outputs
 from .room import stepping_value
+from .simulated import ABOVE_CHANCE, CHANCE_EPISODES
 from .subjects import Subjects
 
 VALUES_IN_A_JOB = 5
@@ -122,7 +124,9 @@ class Visitors(Gym):
                 found = self.value(subjects, np.array([[place]]), self.members[:, 0], rng)
             else:
                 found = self.score(subjects, np.array([[place]]), rng)
-            chance = self.random_returns(self.members[0], rng).mean() if place == 0 else np.nan
+            chance = np.full(min(self.episodes, CHANCE_EPISODES), np.nan)
+            if place == 0:
+                chance = self.random_returns(self.members[0], rng)
             cells.append({name: x[0, 0] for name, x in found.items()} | {"chance": chance})
             job.tick(len(cells) / len(job.rows))
         outputs = {name: np.array([cell[name] for cell in cells]) for name in cells[0]}
@@ -147,25 +151,40 @@ class Visitors(Gym):
             row[f"own_{name}"] = [by_seed[:, self.members[0]].mean(1)]
         return super().summarise(row)
 
+    def beat_chance(self, own: Outputs, data: Data) -> Array:
+        """Return which agents [seed, 1] clearly beat a random policy, if that can be told."""
+        if not self.home or "returns" not in own:
+            return np.ones((self.seeds, 1), bool)
+        return super().learned(own, data)[0]
+
     def learned(self, own: Outputs, data: Data) -> tuple[Array, str]:
-        """The user has chosen these agents, so none is left out."""
-        return np.ones((self.seeds, 1), bool), ""
+        """A seed that failed is left out. If all did, they are still what the user asked about."""
+        learned = self.beat_chance(own, data)
+        return learned | ~learned.any(), ABOVE_CHANCE
+
+    def facts(self, data: Data) -> Json:
+        """Add a warning, if the agents are lost on the very value that change counts from."""
+        facts = super().facts(data)
+        if self.beat_chance(own_outputs(data), data).any():
+            return facts
+        home = in_words(self.centres()[0])
+        warning = (
+            f"On {home}, the score is not clearly above a random policy's {facts['chance']:.3g}."
+        )
+        means = data["returns"][0].mean(0)
+        if means.max() - facts["chance"] > 3 * abs(data["own_returns"][0].mean() - facts["chance"]):
+            best = in_words(self.stimuli()[means.argmax()])
+            warning += f" It is best at {best}: if the agent trained there, add --trained {best}."
+        return facts | {"warning": warning}
 
     def remarks(self, data: Data) -> list[str]:
-        """Say what the agents are taken to have trained on, and if they seem lost even there."""
+        """Say what the agents are taken to have trained on."""
         notes = super().remarks(data)
         if self.home and self.trained is None:
             notes.append(
                 f"Change counts from the task's stock value, {in_words(self.centres()[0])}. "
                 "If the agent trained on another, give it with --trained."
             )
-        if self.home and "own_returns" in data:
-            chance = np.mean(data["chance"])
-            if lost := np.sum(data["own_returns"][0] <= chance):
-                notes.append(
-                    f"{lost} of {self.seeds} agents do no better than a random policy's "
-                    f"{chance:.4g} on the trained value. They are kept in."
-                )
         return notes
 
     def neutrality(self) -> None:

@@ -197,3 +197,15 @@ def test_compared_runs_are_named_by_what_differs_and_count_their_failures(hue):
     names = [run["name"] for run in both["runs"]]
     assert names == ["trained=each weight_decay=0", "trained=190 weight_decay=100"]
     assert "2 of 2 in trained=190" in both["comparisons"][0]["verdict"]
+
+
+def test_an_agent_that_is_lost_on_the_stock_value_opens_its_report_with_that():
+    def expert(seen):
+        return int(seen[0] > 5)
+
+    result = probed(expert, Gauge, values=[3, 4.5, 5, 5.5, 7], episodes=40)
+    assert str(result).startswith("On 0, the score is not") and "--trained 5" in result.warning
+    mixed = probed([expert, lambda seen: 0], Gauge, values=[4, 5, 6], trained=5, episodes=40)
+    assert [each.seed for each in mixed.failed] == [1] and "warning" not in mixed
+    with pytest.raises(ValueError, match=r"action 7, which is not in Discrete"):
+        probed(lambda seen: 7, Gauge, values=[0, 1])

@@ -133,3 +133,39 @@ def test_a_grid_tells_city_block_from_euclidean(p, name, is_square):
     assert result.metric.better == name and result.metric.weight == pytest.approx(2 / 30, rel=0.1)
     assert [each.width for each in result.widths] == pytest.approx([1.386, 20.8], rel=0.07)
     assert result.width is None and "(down)" in str(result)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e9])
+def test_the_width_is_in_the_stimulus_own_units_however_small(unit):
+    result = fitted(gradient(3, 2), X * unit, X * unit, floor=0)
+    assert result.width / unit == pytest.approx(3 * np.log(2) ** 0.5, rel=0.01)
+
+
+def test_a_trained_value_outside_the_tested_ones_gives_no_width():
+    result = fitted(gradient(3, 2, [-2]), [-2], floor=0)
+    assert result.width is result.tolerance is None and "its trained value" in str(result.notes)
+
+
+def test_one_seeds_rows_that_are_one_agent_have_an_interval_from_episodes():
+    by_episode = gradient(3, trained=[6] * 13, noise=0.05, seeds=10)
+    facts = {"by_episode": by_episode, "own_by_episode": by_episode.diagonal(0, 1, 2)}
+    result = law.fit_law(by_episode.mean(0), 0, stimuli=X, facts=facts)
+    assert result["design"] == "one agent" and result["width_ci"][0] < 2.08 < result["width_ci"][1]
+
+
+def test_a_mixtures_width_runs_from_its_mean_and_a_hole_is_named():
+    scores = np.exp(-((abs(abs(X - 6) - 3) / 1.5) ** 2))[None]
+    facts = {"mixture": [3, 9], "own": [[1.0]]}
+    result = law.fit_law(scores, 0, stimuli=X, trained=[6], facts=facts)
+    assert result["width"] == pytest.approx(3 + 1.5 * np.log(2) ** 0.5, rel=0.02)
+    assert "collapses between" in result["verdict"] and "Left out" not in str(result["notes"])
+
+
+@pytest.mark.parametrize("first_seed", [0, 10])
+def test_a_files_groups_are_paired_by_the_numbers_of_their_seeds(first_seed):
+    with open("groups.csv", "w") as file:
+        print("method,seed,train,test,score", file=file)
+        for name, first in ("old", 0), ("new", first_seed):
+            for (seed, _, x), score in np.ndenumerate(gradient(3, trained=[0], noise=0.01)):
+                print(f"{name},{first + seed},0,{x},{score}", file=file)
+    assert gengrad.fit("groups.csv", floor=0).comparisons[0].paired == (first_seed == 0)
