@@ -124,7 +124,7 @@ def as_typed(value: object) -> str:
     """
     if value is None or value == (None,):
         return ""
-    return " ".join(map(str, value)) if isinstance(value, tuple) else str(value)
+    return " ".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
 
 
 def as_key_value(value: object) -> str:

@@ -104,7 +104,7 @@ def _check_train(train: Callable[..., object]) -> None:
 class Own(UsersTask):
     """The user's function from stimulus to environment, and perhaps their own agents."""
 
-    name = "a study of your own"
+    name = "a study file"
     question = "Does your agent's skill carry over as your stimulus changes?"
     about = (
         "A Python file defines make_env(stimulus) and its values, and perhaps your own train. "

@@ -138,14 +138,16 @@ class Room(Gradient):
         """Return frames as agents take them: by number for Q-learners, and else as the task's."""
         return as_shown(self.table(), frames) if subjects.outsider else frames
 
+    def actions(self, subjects: Subjects, places: Array) -> Array:
+        """Return [agent, frame], for all that the stimuli places[agent] can show."""
+        act = subjects.begin(None)
+        return self.table().ask(lambda frames: act(self.shown(subjects, frames)), places)
+
     def score(
         self, subjects: Subjects, places: Array, rng: Generator, brief: bool = False
     ) -> Outputs:
         """Ask for each agent's action in every view, and follow it from every start."""
-        table = self.table()
-        act = subjects.begin(None)
-        policy = table.ask(lambda frames: act(self.shown(subjects, frames)), places)
-        return {"returns": table.returns(policy, places)}
+        return {"returns": self.table().returns(self.actions(subjects, places), places)}
 
     def value(self, subjects: Subjects, places: Array, homes: Array, rng: Generator) -> Outputs:
         """Return the value of stepping onto the goal."""

@@ -56,6 +56,10 @@ class Study(Checked):
         """Return the keys that `learner` takes, each with this study's value as its default."""
         return {}
 
+    def usual_steps(self) -> int | None:
+        """Return the steps that it trains for, if there is one such number."""
+        return None
+
     def particulars(self) -> Json:
         """Return anything further that the run's plan should hold."""
         return {}
@@ -128,6 +132,11 @@ class Trained(Study):
     def learners(self) -> list[Checked]:
         """Return the settings of each method's learner."""
         raise NotImplementedError
+
+    def usual_steps(self) -> int | None:
+        """Return the learners' steps."""
+        steps = {getattr(learner, "steps", None) for learner in self.learners()}
+        return steps.pop() if len(steps) == 1 else None
 
     def learner_keys(self) -> dict[str, Field]:
         """A key on which the methods differ has no one default."""

@@ -1,195 +1,123 @@
-"""A screen of lines. To be light over SSH, only those that change are sent, within a budget."""
+"""What the screens share: a line for messages, the help, and a budget of bytes for redrawing."""
 
+import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from rich.text import Text
-from textual import events
 from textual.app import ComposeResult
-from textual.geometry import Region
+from textual.binding import Binding
 from textual.screen import Screen
-from textual.strip import Strip
-from textual.widget import Widget
-from textual.widgets import Input
+from textual.widgets import Footer, Static
 
 from .. import plots
+from ..studies import command, glossary, reports
 from ..support import InputError
-from ..sweep import RunError
+from ..sweep import Folder
+from .dialogs import USERS_ERRORS, Help, Question, gist, harmless
+from .runs import repeated_order
+
+if TYPE_CHECKING:
+    from ..tui import Gengrad
 
 BYTES_A_SECOND = 3000
-BYTES_A_STYLE = 16
-REST_PER_WORK = 60  # seconds of rest for each one spent drawing
-MOVES = {"j": 1, "down": 1, "k": -1, "up": -1, "pagedown": 10, "pageup": -10}
-USERS_ERRORS = InputError, RunError, OSError
-
-
-class Lines(Widget):
-    """Lines of text, of which only those that change are redrawn."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.lines: list[Text] = []
-
-    def line_at(self, y: int) -> Text:
-        """Return a line, which past the end is empty."""
-        return self.lines[y] if y < len(self.lines) else Text()
-
-    def show(self, lines: Sequence[Text]) -> int:
-        """Take new lines, and return about how many bytes the change will cost."""
-        old = self.lines
-        self.lines = list(lines)
-        cost = 0
-        for y in range(max(len(old), len(lines))):
-            line = self.line_at(y)
-            if y >= len(old) or old[y] != line:
-                self.refresh(Region(0, y, self.size.width, 1))
-                cost += self.size.width + len(line.plain.encode()) + BYTES_A_STYLE * len(line.spans)
-        return cost
-
-    def render_line(self, y: int) -> Strip:
-        """Give Textual one line."""
-        segments = Text.assemble(self.line_at(y)).render(self.app.console)
-        strip = Strip(segments).apply_style(self.rich_style)
-        return strip.adjust_cell_length(self.size.width, self.rich_style)
+REST_PER_WORK = 30  # seconds of rest for each one spent drawing
+KEYS = {
+    "arrows, j, k": "move or scroll; tab goes to the other panel",
+    "enter": "set a study up, or open a run; in a run of the room, watch an agent play",
+    "/": "filter the lists",
+    "o, space": "mark a run; o on another run compares it with those marked",
+    "p": "probe a run's agents on other stimuli",
+    "1 to 9, h, l": "change the view",
+    "g": "log or linear axis",
+    "s, r": "stop a run, which keeps its finished jobs; resume it",
+    "c": "change a run's settings, and start that as a new run",
+    "e": "export the view as .svg, .png or .pdf, or the numbers as .csv",
+    "esc, q": "go back; quit. Runs go on",
+}
+LEAVING = [
+    Binding("question_mark", "help", "help", key_display="?"),
+    Binding("q", "app.leave", "quit"),
+]
 
 
 class Page(Screen[None]):
-    """A header, a body and one footer line, which gives way to a prompt when one is needed."""
+    """A screen that looks for changes every second, and acts on runs."""
 
-    AUTO_FOCUS = ""
-    hints = "esc back  q quit"
+    app: "Gengrad"
 
-    def __init__(self, ascii: bool) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.ascii = ascii
-        self.lines = Lines()
-        self.prompt = Input(select_on_focus=False, compact=True)
-        self.prompt.cursor_blink = False
-        self.prompt.display = False
-        self.answer: Callable[[str], None] | None = None  # takes what is typed at the prompt
-        self.message = ""
-        self.top = 0  # the first line of the body that is shown
+        self.status = Static(id="status")
+        self.status.display = False
         self.rest_until = 0.0
 
-    # What a page of its own supplies
+    def foot(self) -> ComposeResult:
+        """Yield the message line and the keys."""
+        yield self.status
+        yield Footer(compact=True, show_command_palette=False)
 
-    def content(self, width: int, height: int) -> tuple[list[Text], list[Text]]:
-        """Return the fixed lines at the top, and the lines that scroll."""
-        raise NotImplementedError
+    def redraw(self) -> int:
+        """Show things as they now stand, and return about how many bytes that costs."""
+        return 0
 
-    def press(self, key: str) -> None:
-        """Act on a key that is no move."""
-        raise NotImplementedError
-
-    def move(self, step: int) -> None:
-        """Scroll."""
-        self.top += step
-
-    # Drawing
-
-    def compose(self) -> ComposeResult:
-        """Put the prompt under the lines."""
-        yield self.lines
-        yield self.prompt
+    def words_on_screen(self) -> str:
+        """Return the text whose terms the help explains."""
+        return ""
 
     def on_mount(self) -> None:
         """Look for changes every second."""
         self.set_interval(1, self.tick)
 
-    def on_resize(self) -> None:
-        """Draw at the new size."""
-        self.redraw()
-
     def on_screen_resume(self) -> None:
-        """Draw on coming back to this page."""
-        self.redraw()
+        """Draw on coming to this page."""
+        self.update()
+
+    def on_resize(self) -> None:
+        """Draw at the new size, once the layout has settled."""
+        self.call_after_refresh(self.update)
 
     def tick(self) -> None:
         """Draw, unless the last drawing is still being paid for."""
-        if self.is_current and time.monotonic() >= self.rest_until:
-            self.redraw()
+        if self.is_active and time.monotonic() >= self.rest_until:
+            self.update()
 
-    def redraw(self) -> None:
-        """Show the header, as much of the body as fits, and the footer."""
+    def update(self) -> None:
+        """Draw now, and then rest for as long as that took to compute and to send."""
         start = time.monotonic()
-        width, height = self.app.size
-        foot = self.words(self.message, "bold")[:3] or [self.line(self.hints, "dim")]
-        height -= len(foot) + self.prompt.display
-        try:
-            head, body = self.content(width, height)
-        except (InputError, OSError) as error:
-            head = self.words(str(error), "bold")
-            body = []
-
-        room = max(height - len(head), 0)
-        self.top = max(min(self.top, len(body) - room), 0)
-        if len(body) > self.top + room and not self.message:
-            foot = [self.line(f"j more  {self.hints}", "dim")]
-        shown = body[self.top : self.top + room]
-        padding = [Text()] * (room - len(shown))
-        cost = self.lines.show((head + shown + padding)[:height] + foot)
-
-        work = time.monotonic() - start
-        rest = max(cost / BYTES_A_SECOND, REST_PER_WORK * work)
+        cost = 0
+        with self.saying_errors():
+            cost = self.redraw()
+        rest = max(cost / BYTES_A_SECOND, min(REST_PER_WORK * (time.monotonic() - start), 3))
         self.rest_until = start + rest - 0.1  # so that a tick that comes a little early counts
 
-    def line(self, text: str, style: str = "") -> Text:
-        """Return text as one harmless line."""
-        return Text(plots.safe(text, self.ascii), style)
+    def say(self, message: str) -> None:
+        """Show a message until the next key."""
+        if message or self.status.display:
+            self.status.update(harmless(message))
+            self.status.display = bool(message)
+            self.call_after_refresh(self.update)
 
-    def words(self, text: str, style: str = "") -> list[Text]:
-        """Return text as harmless lines that fit the screen."""
-        lines = plots.wrap(text.splitlines(), self.app.size.width, self.ascii)
-        return [Text(line.plain, style) for line in lines]
-
-    # Keys and questions
-
-    def on_key(self, event: events.Key) -> None:
-        """Act on a key, unless it is being typed at the prompt."""
-        if self.answer and event.key != "escape":
-            return
-        event.stop()
-        key = event.character if event.is_printable and event.character else event.key
-        self.message = ""
+    @contextlib.contextmanager
+    def saying_errors(self) -> Iterator[None]:
+        """Show what the user or the machine got wrong, and go on."""
         try:
-            if self.answer:
-                self.close_prompt()
-            elif key in MOVES:
-                self.move(MOVES[key])
-            else:
-                self.press(key)
+            yield
         except USERS_ERRORS as error:
-            self.message = _gist(error)
-        self.redraw()
+            self.status.update(harmless(f"Error: {gist(error)}"))
+            self.status.display = True
 
-    def ask(self, question: str, draft: str, answer: Callable[[str], None]) -> None:
-        """Open the prompt, with a draft to edit."""
-        self.message = question
-        self.answer = answer
-        self.prompt.display = True
-        self.prompt.value = plots.safe(draft)
-        self.prompt.cursor_position = len(draft)
-        self.prompt.focus()
+    def on_key(self) -> None:
+        """A message has been read by the time of the next key."""
+        self.say("")
 
-    def close_prompt(self) -> None:
-        """Give the keys back to the page."""
-        self.message = ""
-        self.answer = None
-        self.prompt.display = False
-        self.set_focus(None)
-
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        """Hand over what was typed. If it is refused, keep it there to be corrected."""
-        answer = self.answer
-        if answer is None:
-            return
-        self.close_prompt()
-        try:
-            answer(event.value)
-        except USERS_ERRORS as error:
-            self.ask(_gist(error), event.value, answer)
-        self.redraw()
+    def action_help(self) -> None:
+        """Explain the terms on the screen, and the keys."""
+        sections = [plots.table("Keys", list(KEYS.items()))]
+        if meanings := glossary.explained(self.words_on_screen()):
+            sections.insert(0, reports.terms(meanings)._replace(title="Words on this screen"))
+        self.app.push_screen(Help(sections))
 
     def replacing(self, path: Path | None, action: Callable[[], None]) -> None:
         """Do what will write to a file: at once if it is new, and otherwise only after a yes."""
@@ -198,14 +126,54 @@ class Page(Screen[None]):
             if word.strip().lower() in ("y", "yes"):
                 action()
             else:
-                self.message = f"Kept {path} as it was."
+                self.say(f"Kept {path} as it was.")
 
         if path is not None and path.exists():
-            self.ask(f"{path} exists. Replace it? Type y or n, then enter.", "", answer)
+            self.app.push_screen(Question(f"{path} exists. Replace it? Type y or n.", "", answer))
         else:
             action()
 
+    def folder(self) -> Folder:
+        """Return the run that the keys act on."""
+        raise NotImplementedError
 
-def _gist(error: Exception) -> str:
-    """Return the last lines of an error, which for a traceback say the most."""
-    return "\n".join(str(error).splitlines()[-2:])
+    def asking_for(self, folder: Folder) -> list[str]:
+        """Return the words of the command that asks for a run."""
+        words = command.words_for(folder.plan)
+        if words is None:
+            raise InputError("this run is of your own code: run its script again")
+        return words + command.as_flags(folder.status().get("options", {}))
+
+    def action_stop(self) -> None:
+        """Stop the run."""
+        with self.saying_errors():
+            folder = self.folder()
+            is_running = self.app.launcher.state(folder) == "running"
+            folder.stop()
+            self.say("Stopping." if is_running else "This run is not running.")
+
+    def action_resume(self) -> None:
+        """Resume the run."""
+        with self.saying_errors():
+            folder = self.folder()
+            state = self.app.launcher.state(folder)
+            if state in ("running", "starting", "finished"):
+                self.say(f"This run is already {state}.")
+                return
+            order = repeated_order(folder, self.asking_for(folder))
+            self.replacing(order.save, lambda: self.app.launcher.start(order))
+            self.update()
+
+    def action_change(self) -> None:
+        """Open the run's settings, to start another."""
+        with self.saying_errors():
+            self.app.set_up(self.asking_for(self.folder()))
+
+    def action_probe(self) -> None:
+        """Set up a probe of the run's agents."""
+        with self.saying_errors():
+            folder = self.folder()
+            if "sources" in folder.plan:
+                self.app.set_up(self.asking_for(folder))
+            else:
+                self.app.set_up(["probe", str(folder.path)])

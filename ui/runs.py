@@ -1,13 +1,11 @@
 """Runs as the UI sees them. Each is a process in a session of its own, and so outlives the UI."""
 
 import contextlib
-import shlex
 import subprocess
 import time
 from pathlib import Path
 
 from ..studies import command, console
-from ..support import InputError
 from ..sweep import Folder
 
 
@@ -49,19 +47,6 @@ class Launcher:
         deadline = time.monotonic() + 5
         while self.state(folder) == "starting" and time.monotonic() < deadline:
             time.sleep(0.05)
-
-
-def typed_order(line: str) -> console.Order:
-    """Return the run that a typed command asks for."""
-    try:
-        words = shlex.split(line)
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    if "-h" in words or "--help" in words:
-        raise InputError("for help, leave the UI and run this command in the shell")
-    if words[:2] not in (["gengrad", "run"], ["gengrad", "probe"]):
-        raise InputError("the command must begin with: gengrad run")
-    return console.prepare(command.parse(words[1:]))
 
 
 def repeated_order(folder: Folder, words: list[str]) -> console.Order:
