@@ -89,7 +89,7 @@ def main() -> None:
     for i in range(200):
         shutil.copytree("runs/hue", f"runs/{i}", ignore=shutil.ignore_patterns("*.npz"))
     screen("UI, home with 200 runs", [], b"Studies", 3)
-    screen("UI, a live run", ["run", "hue", "--seeds", "15", "--out", "live"], b"Percent done", 20)
+    screen("UI, a live run", ["run", "hue", "--seeds", "15", "--out", "live"], b"% done", 20)
     subprocess.run([*GENGRAD, "watch", "live"], capture_output=True)
 
 

@@ -4,7 +4,9 @@ Bands are shaded at the back, lines lie over them, and dots are in front. Where 
 turns, column by column, so that none is hidden. Each has its own mark as well as its own colour.
 """
 
+import functools
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -184,8 +186,11 @@ class _Plot(NamedTuple):
         traces = [self.trace(layer) for layer in layers]
         claims = []
         for layer, cells in zip(layers, traces):
-            characters = {x: layer.mark if self.ascii else chr(0x2800 + cells[x]) for x in cells}
-            claims.append({cell: (mark, layer.colour) for cell, mark in characters.items()})
+            claim = {}
+            for cell in cells:
+                dots = functools.reduce(operator.or_, (each.get(cell, 0) for each in traces))
+                claim[cell] = layer.mark if self.ascii else chr(0x2800 + dots), layer.colour
+            claims.append(claim)
         self.take_turns(claims)
         pitch = max(2 * len(layers), 6)
         for number, (layer, cells) in enumerate(zip(layers, traces)):

@@ -11,7 +11,19 @@ import numpy as np
 import scipy
 
 from ..support import InputError
-from .panels import Chart, Colour, Drawn, Grid, Ruler, Series, floats, groups_of, label, safe
+from .panels import (
+    Chart,
+    Colour,
+    Drawn,
+    Grid,
+    Ruler,
+    Series,
+    floats,
+    groups_of,
+    label,
+    number_form,
+    safe,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +55,9 @@ def picture(panels: Sequence[Drawn], form: str) -> bytes:
         for number, panel in enumerate(panels):
             axes = figure.add_subplot(rows, columns, number + 1)
             draw_on(axes, panel)
-            if len(panels) > 1:
+            if len(panels) == 1 and isinstance(panel, Chart) and panel.y_label:
+                axes.set_title(safe(panel.title))
+            elif len(panels) > 1:
                 title = f"({string.ascii_lowercase[number % 26]}) {safe(panel.title)}"
                 axes.set_title(textwrap.fill(title, 50), loc="left")
         figure.savefig(file, format=form, dpi=300)
@@ -67,7 +81,8 @@ def _draw_grid(axes: "Axes", grid: Grid) -> None:
     low, high = grid.limits or (None, None)
     image = axes.imshow(grid.values, "viridis", vmin=low, vmax=high, aspect="auto")
     axes.figure.colorbar(image, ax=axes, label=textwrap.fill(safe(grid.title), 40))
-    axes.set(xlabel=safe(grid.across), ylabel=safe(grid.down))
+    across, down = (safe(f"{way} {grid.quantity}").strip() for way in (grid.across, grid.down))
+    axes.set(xlabel=across, ylabel=down)
     places, names = _some_ticks(grid.columns)
     is_long = sum(len(name) + 1 for name in names) > 40
     axes.set_xticks(places, names, rotation=90 if is_long else 0, parse_math=False)
@@ -77,11 +92,11 @@ def _draw_grid(axes: "Axes", grid: Grid) -> None:
         axes.plot(columns, rows, "o", markersize=3, color="white", markeredgecolor="black", mew=0.4)
     elif grid.numbered and max(grid.values.shape) <= MOST_NUMBERED:
         low, high = image.get_clim()
-        form = ".0f" if max(-low, high) >= 20 else ".3g"
+        form = number_form(grid.values)
         for (i, j), value in np.ndenumerate(grid.values):
             if np.isfinite(value):
                 ink = "black" if value > low + 0.55 * (high - low) else "white"
-                text = f"{round(value, 2) if high > 0.1 else value:{form}}"
+                text = f"{value:{form}}"
                 axes.text(j, i, text, ha="center", va="center", color=ink, fontsize="x-small")
     _swatches(axes, grid.column_colours, is_across=True)
     _swatches(axes, grid.row_colours, is_across=False)
@@ -133,12 +148,22 @@ def _draw_series(axes: "Axes", series: Series, group: int) -> object:
     marker = MARKERS[group % len(MARKERS)]
     if series.style == "text":
         _points(axes, x, y, series.colours)
+        axes.set_aspect("equal", "datalim")  # distances on a map mean the same each way
         for text, spot in zip(series.texts, zip(x, y)):
             axes.annotate(safe(text), spot, (3, 3), textcoords="offset points")
         return None
     name = safe(series.label)
     if series.style == "dots":
-        (line,) = axes.plot(x, y, marker, color=colour, markersize=3, alpha=0.6, mew=0, label=name)
+        (line,) = axes.plot(
+            x,
+            y,
+            marker,
+            color=colour,
+            markersize=3 if len(x) > 15 else 5,
+            alpha=0.7,
+            mew=0,
+            label=name,
+        )
     else:
         marks = marker if len(x) <= MOST_MARKED else ""
         style = marks + DASHES[group % len(DASHES)]

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from ..support import Array
 from .canvas import Canvas, swatch
-from .panels import Grid, label, safe, shortened
+from .panels import Grid, label, number_form, safe, shortened
 
 SHADES = {False: "·░▒▓█", True: ".:-=+*#%@"}  # by whether the text must be ASCII
 # From dark to light, as in viridis, so that the order holds for the colour-blind too.
@@ -72,7 +72,7 @@ class GridDrawing:
 
     def cells(self, brief: bool) -> list[list[str]]:
         """Write each number, with an o before a marked one. Briefly, 0.25 is .25."""
-        form = self.form()
+        form = number_form(self.grid.values)
         cells = []
         for values, marks in zip(self.grid.values, self.marked):
             row = ["-" if np.isnan(value) else f"{value:{form}}" for value in values]
@@ -80,15 +80,6 @@ class GridDrawing:
                 row = [re.sub(r"^0(?=\.)|(?<=^1\.0)0$", "", cell) for cell in row]
             cells.append([f"o{cell}" if mark else cell for cell, mark in zip(row, marks)])
         return cells
-
-    def form(self) -> str:
-        """Return how to write the numbers."""
-        largest = max(abs(self.low), abs(self.high))
-        if largest >= 20 or not (self.known % 1).any():
-            return ".0f"
-        if largest < 0.05:
-            return ".2g"
-        return ".1f" if largest >= 2 else ".2f"
 
     def name_row(self, canvas: Canvas, row: int, i: int, tall: int = 1) -> None:
         """Write a row's name, beside its stimulus if that is a colour."""
@@ -154,7 +145,7 @@ class GridDrawing:
                 for line in range(tall):
                     canvas.write(row + line, left + place * wide, character * wide, style)
         *lines, _ = canvas.lines()
-        key = Text(f"{' ' * left}{self.low:.3g} ")
+        key = Text(f"{self.low:.3g} ")
         for level in np.linspace(0, 1, len(SHADES[self.ascii])):
             key.append(*self.shaded(level))
         return [*lines, key.append(f" {self.high:.3g}")]

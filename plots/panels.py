@@ -65,6 +65,7 @@ class Grid(NamedTuple):
     row_colours: Sequence[Colour] = ()
     column_colours: Sequence[Colour] = ()
     cursor: tuple[int, int] | None = None
+    quantity: str = ""  # what the rows and columns are values of, for a figure's axes
 
     def heading(self) -> str:
         """Return the title, with what lies each way."""
@@ -131,6 +132,17 @@ def floats(values: object) -> Array:
 def known_mean(values: object) -> Array:
     """Return the mean over the first axis of what is known."""
     return np.asarray(np.ma.filled(np.ma.masked_invalid(floats(values)).mean(0), np.nan))
+
+
+def number_form(values: Array) -> str:
+    """Return the format in which to write all of a matrix's numbers."""
+    known = values[np.isfinite(values)]
+    largest = abs(known).max(initial=0)
+    if largest >= 20 or not (known % 1).any():
+        return ".0f"
+    if largest < 0.05:
+        return ".2g"
+    return ".1f" if largest >= 2 else ".2f"
 
 
 def figure(value: float | None, interval: Sequence[float] | None = None, form: str = ".2f") -> str:

@@ -114,6 +114,7 @@ def matrix(result: Json) -> list[Panel]:
         return [Grid("Counts", rows, result["stimuli"], counts, "stimulus", "response")]
     title = (result["readout"] or "score").capitalize()
     grid = Grid(title, rows, result["stimuli"], known_mean(result["returns"]), "trained", "tested")
+    grid = grid._replace(quantity=result.get("stimulus", "stimulus"))
     row_colours = _colours(result, result["trained"])
     return [
         grid._replace(row_colours=row_colours, column_colours=_colours(result, result["stimuli"]))

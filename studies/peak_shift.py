@@ -34,7 +34,7 @@ class PeakShift(Trained):
         "saw, beyond the one that paid. Does a DQN?"
     )
     source = "Hanson 1959"
-    cost = "20 s"
+    cost = "40 s"
     kind = "peak-shift"
     paper = {"values": [5, 10, 20, 40], "seeds": 20}
 

@@ -1,6 +1,7 @@
 """One episode of a saved agent in the room, for a viewer to draw."""
 
 import functools
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from .probing import recalled
 from .room import Room
 from .subjects import Subjects
 
-MOST_STEPS = 30  # after which a greedy agent in so small a room is only repeating itself
+REPEATS = 6  # the steps that are shown of an agent's going round in circles
 
 
 class Scene(NamedTuple):
@@ -63,7 +64,12 @@ def play(path: Path, scene: Scene, tools: Tools) -> Episode:
     place = study.columns[scene.column]
     policy = study.actions(_agent(path, scene.row, scene.seed), np.array([[place]]))[0]
     states = room_states(study.size)
-    visited = [int(np.random.default_rng(scene.start).integers(len(states)))]
+    far = [
+        i
+        for i, state in enumerate(states)
+        if math.dist(state.agent, *state.goals) > study.size / 2 - 1
+    ]
+    visited = [int(np.random.default_rng(scene.start).choice(far))]
     for step in range(1, table.limit + 1):
         cell = visited[-1], policy[table.views[place, visited[-1]]], 0
         if table.terminal[cell]:
@@ -71,4 +77,5 @@ def play(path: Path, scene: Scene, tools: Tools) -> Episode:
             seen.append(seen[-1]._replace(agent=seen[-1].goals[0]))
             return Episode(study.size, seen, float(table.worth(np.array(step))))
         visited.append(int(table.successor[cell]))
-    return Episode(study.size, [states[number] for number in visited[:MOST_STEPS]], 0.0)
+    shown = visited[: len(set(visited)) + REPEATS]
+    return Episode(study.size, [states[number] for number in shown], 0.0)

@@ -137,7 +137,9 @@ def _pair_panels(pair: Json, most: int | None) -> list[Panel]:
         shown = d[:most, :most]
         rows, columns = map(range, shown.shape)
         heading = f"{title}, where o is the nearest"
-        panels.append(Grid(heading, rows, columns, shown, "state x", "y", nearest[:most, :most]))
+        panels.append(
+            Grid(heading, rows, columns, shown, "state x", "state y", nearest[:most, :most])
+        )
     states = np.arange(len(pair["bound"]))
     series = [
         Series("bound", states, pair["bound"], "dots"),

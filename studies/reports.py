@@ -179,11 +179,11 @@ def live(plan: Json, now: Progress) -> Views:
     found: Views = {
         "Training": [
             Grid(
-                "Percent done",
+                "% done",
                 rows,
                 columns,
                 np.floor(100 * done),
-                "condition",
+                "agent",
                 "seed",
                 limits=(0, 100),
             )

@@ -31,7 +31,7 @@ class PoleLength(Episodic):
         "stimulus changes the physics, so skill may carry better one way than back."
     )
     source = "Shepard 1987, by the protocol of Dsouza 2022"
-    cost = "40 s"
+    cost = "1 min"
     stimulus = "half length"
     bounds = 0.01, 100
     known_floor = 0.0

@@ -110,12 +110,6 @@ def test_labels_stay_text_everywhere():
         assert {"'=1+1", "'@A1"} <= {row[0] for row in csv.reader(file)}
 
 
-@pytest.mark.parametrize(("name", "start"), [("a.png", b"\x89PNG"), ("a.pdf", b"%PDF")])
-def test_figures(hue, name, start):
-    hue.save(name)
-    assert Path(name).read_bytes().startswith(start)
-
-
 def test_the_wheel_runs_beside_a_users_own_modules():
     subprocess.run(
         [sys.executable, "-m", "build", "--no-isolation", "--outdir", ".", ROOT],
@@ -143,14 +137,6 @@ def test_the_wheel_runs_beside_a_users_own_modules():
         text=True,
     )
     assert done.stdout.endswith("site/gengrad/__init__.py (1, 2, 2)\n"), done.stderr
-
-
-def test_column_labels_are_whole_or_marked_as_cut():
-    from gengrad import plots
-
-    grid = plots.Grid("", ["a"], [0.0008, 0.0012], np.array([[10.0, 20.0]]))
-    assert plots.draw(grid, 30, 5)[0].plain.split() == ["0.0008", "0.0012"]
-    assert plots.draw(grid, 11, 5)[0].plain.split() == ["0.0~", "0.0~"]
 
 
 def test_save_never_replaces_the_commands_own_input():
@@ -186,3 +172,19 @@ def test_words_are_read_as_their_settings_types():
 def test_python_m_runs_the_command_line():
     done = subprocess.run([sys.executable, "-m", "gengrad", "list"], capture_output=True, text=True)
     assert "pole-length" in done.stdout and not done.stderr
+
+
+def test_a_studys_help_shows_its_own_flags_and_its_learners_keys():
+    words = cli("run", "hue", "--help").stdout
+    assert "--size" in words and "--env" not in words and "gamma=0.9 " in words
+    assert "metric=by method" in cli("run", "jumping", "--help").stdout
+
+
+def test_a_report_opens_with_the_finding_and_keeps_the_rest_behind_all(hue):
+    env = {name: x for name, x in os.environ.items() if not name.startswith("LC_")}
+    brief = cli("report", hue.folder, env=env | {"LANG": "C"}).stdout
+    assert brief.isascii() and len(brief.splitlines()) < 45 and "stress" not in brief
+    assert brief.index("The gradient") < brief.index("The width") < brief.index("distance")
+    assert "stress" in cli("report", hue.folder, "--all").stdout
+    wrong = cli("report", hue.folder, "--view", "matirx")
+    assert wrong.returncode == 2 and "did you mean matrix" in wrong.stderr

@@ -78,7 +78,7 @@ class Help(ModalScreen[None]):
 
     def compose(self) -> ComposeResult:
         """Show the sections, one under another."""
-        width = min(self.app.size.width, 100) - 5
+        width = min(self.app.size.width, 100) - 6
         with VerticalScroll(classes="dialog") as box:
             box.border_subtitle = "j and k scroll, esc closes"
             yield Static(Text("\n").join(plots.arrange(self.sections, width, 0)))

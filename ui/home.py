@@ -16,7 +16,6 @@ from ..studies import Study
 from ..studies.catalogue import QUESTIONS
 from ..studies.own import Own
 from ..studies.visitors import Visitors
-from ..support import InputError
 from ..sweep import Folder
 from .dialogs import Question, harmless
 from .listing import Entry, entry
@@ -67,7 +66,7 @@ class Home(Page):
     """The studies, what one of them asks, and the runs."""
 
     BINDINGS = [
-        Binding("tab", "app.focus_next", "runs", key_display="tab"),
+        Binding("tab", "app.focus_next", "panel", key_display="tab"),
         Binding("slash", "filter", "filter", key_display="/"),
         Binding("o", "compare", "compare"),
         Binding("space", "mark", show=False),
@@ -98,10 +97,18 @@ class Home(Page):
         yield from self.foot()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """Offer the keys of a run only on a run."""
-        if action in ("compare", "mark", "probe", "change", "stop", "resume"):
-            return self.runs.has_focus and self.runs.chosen() is not None
-        return True
+        """Offer the keys that make sense for the run under the cursor."""
+        chosen = self.runs.chosen() if self.runs.has_focus else None
+        state = self.entries[Path(chosen)][1].state if chosen else None
+        offered = {
+            "compare": state == "finished",
+            "mark": state == "finished",
+            "probe": state == "finished",
+            "change": state is not None,
+            "stop": state == "running",
+            "resume": state in ("interrupted", "failed"),
+        }
+        return offered.get(action, True)
 
     # Drawing
 
@@ -182,7 +189,7 @@ class Home(Page):
         if self.runs.has_focus and (chosen := self.runs.chosen()):
             run = self.entries[Path(chosen)][1]
             title = Path(chosen).name
-            text = harmless(run.differs, "bold") + Text("\n\n")
+            text = Text.assemble(harmless(run.differs, "bold"), "\n")
             text += harmless("\n".join(run.more) or run.finding)
         elif name := self.studies.chosen():
             title, text = name, _explanation(STUDIES[name])
@@ -190,6 +197,7 @@ class Home(Page):
             self.explained = text
             self.about.border_title = harmless(title)
             self.about.update(text)
+            self.refresh_bindings()
 
     def words_on_screen(self) -> str:
         """Return the pane's text and the findings."""
@@ -252,15 +260,12 @@ class Home(Page):
 
     def action_mark(self) -> None:
         """Mark a finished run, or take its mark away."""
-        with self.saying_errors():
-            path = self.folder().path
-            if self.entries[path][1].state != "finished":
-                raise InputError("only finished runs can be compared")
-            if path in self.marked:
-                self.marked.remove(path)
-            else:
-                self.marked.append(path)
-                self.say("Marked with *. Move to another run, and press o to compare it with this.")
+        path = Path(str(self.runs.chosen()))
+        if path in self.marked:
+            self.marked.remove(path)
+        else:
+            self.marked.append(path)
+            self.say("Marked with *. Move to another run, and press o to compare it with this.")
         self.update()
 
     def action_compare(self) -> None:
@@ -270,11 +275,8 @@ class Home(Page):
             if len(paths) == 1:
                 self.action_mark()
                 return
-            folders = [Folder(path) for path in paths]
-            for folder in folders:
-                folder.result()  # which refuses an unfinished run
             self.marked.clear()
-            self.app.open(folders)
+            self.app.open([Folder(path) for path in paths])
 
 
 def _explanation(study: type[Study]) -> Text:

@@ -122,7 +122,7 @@ class Play(Page):
         step = max(self.step, 0)
         ending = f"Step {step}"
         if step + 1 == len(episode.states) and episode.reward:
-            ending = f"It reaches the goal in {step} steps, for a return of {episode.reward:.2f}."
+            ending = f"It reaches the goal at step {step}, for a return of {episode.reward:.2f}."
         elif step + 1 == len(episode.states):
             ending = "It goes on like this, and never reaches the goal."
         zoom = max(min(width // (2 * episode.size), (height - len(head) - 3) // episode.size), 1)
