@@ -93,7 +93,8 @@ class Replay:
         def picked(ring: Stored) -> Stored:
             flat = ring.reshape(self.agents, -1, *ring.shape[3:])
             if isinstance(flat, Tensor):
-                return flat[torch.arange(self.agents)[:, None], index]
+                agents = torch.arange(self.agents, device=flat.device)[:, None]
+                return flat[agents, send(index, self.config.device)]
             return rows_of(flat, index)
 
         reward = send(picked(self.reward), self.config.device)

@@ -16,7 +16,7 @@ def send(values: Array | Tensor, device: str) -> Tensor:
         values = torch.from_numpy(values.astype(np.float32) if values.dtype == float else values)
     if device.startswith("cpu"):  # `to` would copy for "cpu:0", and frames must stay shared
         return values
-    return values.to(device)
+    return values.to(device, non_blocking=device.startswith("cuda"))  # which else waits for the GPU
 
 
 def rows_of(tables: Array, index: Array) -> Array:

@@ -13,9 +13,10 @@ from ..fast.tensors import network_input, send
 from ..support import Array
 from ..support.learners import Control
 from .losses import contrastive_loss
-from .networks import Trainee, convolutions, dense
+from .networks import Trainee, checked, convolutions, dense
 
 NARROW = 50  # the features to which an image is brought down
+IMAGES_AT_ONCE = 64
 MOST_SHIFT = 4
 
 
@@ -37,11 +38,17 @@ def shift(images: Tensor, rng: Generator, together: bool = False) -> Tensor:
     down, right = rng.integers(-MOST_SHIFT, MOST_SHIFT + 1, (2, 1 if together else count, 1))
     rows = (np.arange(height) + down).clip(0, height - 1)
     columns = (np.arange(width) + right).clip(0, width - 1)
-    first_rows = np.arange(count)[:, None] * height
     device = str(images.device)
-    # Each pixel's place among all the images' pixels. The large sum is made on the device.
-    pixels = send((first_rows + rows) * width, device)[:, :, None] + send(columns, device)[:, None]
-    return images.flatten(0, 2).index_select(0, pixels.flatten()).view(images.shape)
+    # A pixel's place among all the images' pixels is its row's start plus its column.
+    starts = send((rows + height * np.arange(count)[:, None]) * width, device)[:, :, None]
+    across = send(columns, device)[:, None].expand(count, 1, width)
+    pixels = images.flatten(0, 2)
+    moved = images.new_empty(images.shape)
+    for first in range(0, count, IMAGES_AT_ONCE):  # so that the places take little memory
+        some = slice(first, first + IMAGES_AT_ONCE)
+        places = (starts[some] + across[some]).flatten()
+        torch.index_select(pixels, 0, places, out=moved[some].flatten(0, 2))
+    return moved
 
 
 def trunk(features: int, config: Control, rng: Generator) -> tuple[nn.Module, int]:
@@ -83,7 +90,7 @@ class Actor(Trainee):
         """Return the actions for a batch of one agent."""
         (x,) = self.inputs(observation, frames)
         action, _ = self.sample(self.hidden(x), greedy)
-        return action.cpu().numpy()[None]
+        return checked(action.cpu().numpy()[None])
 
     def inputs(self, observation: Array | Tensor, frames: Array | Tensor | None = None) -> Tensor:
         """Return what the network is shown."""

@@ -34,13 +34,13 @@ def contrastive_loss(
         raise InputError(f"the temperature and beta must be above 0, not {temperature} and {beta}")
     d = _checked_metric(d, z_x, z_y)
     s = functional.normalize(z_x, dim=-1) @ functional.normalize(z_y, dim=-1).mT
-    nearest = d.argmin(-2, keepdim=True)
-    is_nearest = (torch.arange(d.shape[-2], device=d.device)[:, None] == nearest).to(s.device)
+    nearest = d.argmin(-2, keepdim=True).to(s.device, non_blocking=s.is_cuda)
+    is_nearest = torch.arange(d.shape[-2], device=s.device)[:, None] == nearest
 
     # Each x has one term in the denominator. The terms are kept as logs, since Gamma underflows.
     log_terms = s / temperature
     if beta is not None:
-        log_gamma = -d.to(s) / beta
+        log_gamma = -d.to(s, non_blocking=s.is_cuda) / beta
         log_one_minus_gamma = torch.log(1e-9 - torch.expm1(log_gamma))
         log_terms = log_terms + torch.where(is_nearest, log_gamma, log_one_minus_gamma)
     log_numerator = torch.where(is_nearest, log_terms, 0).sum(-2)
@@ -54,7 +54,7 @@ def distance_loss(f_x: Tensor, f_y: Tensor, d: Tensor | Array) -> Tensor:
     >>> distance_loss(torch.tensor([[3.0, 0]]), torch.tensor([[0, 4.0]]), torch.tensor([[2.0]]))
     tensor(9.)
     """
-    d = _checked_metric(d, f_x, f_y).to(f_x)
+    d = _checked_metric(d, f_x, f_y).to(f_x, non_blocking=f_x.is_cuda)
     squared = (f_x[:, None] - f_y).square().sum(-1)
     distance = (squared + 1e-12).sqrt()  # whose slope at 0 would be infinite
     return (distance - d).square().mean()

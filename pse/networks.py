@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
@@ -58,10 +59,19 @@ def adam(weights: Iterable[Tensor]) -> torch.optim.Adam:
     return torch.optim.Adam(weights, fused=True)
 
 
+def checked(values: Array) -> Array:
+    """Return a network's numbers, or stop if training has spoiled them."""
+    if np.isnan(values).any():
+        raise FloatingPointError("training diverged to NaN: lower the rate")
+    return values
+
+
 def descend(optimiser: torch.optim.Optimizer, loss: Tensor, rate: float) -> None:
     """Take one step on a loss, in this optimiser's weights alone."""
-    if loss.isnan():
-        raise FloatingPointError("training diverged to NaN: lower the rate")
+    if (
+        loss.is_cpu
+    ):  # a GPU would have to be waited for, so its NaNs are found in what it hands back
+        checked(loss.detach().numpy())
     (group,) = optimiser.param_groups
     group["lr"] = rate
     optimiser.zero_grad()
@@ -105,4 +115,4 @@ class Trainee(nn.Module):
     def weights(self) -> dict[str, Array]:
         """Return the weights as a run folder keeps them."""
         named = self.named_parameters()
-        return {f"weights.{name}": weight.detach().cpu().numpy()[None] for name, weight in named}
+        return {f"weights.{name}": checked(x.detach().cpu().numpy()[None]) for name, x in named}
