@@ -103,7 +103,7 @@ class LanderPosition(GymGradient):
     )
     source = "Shepard 1987, by the protocol of Dsouza 2022"
     cost = "5 min"
-    libraries = ("Box2D",)
+    libraries = ("Box2D", "box2d-py")
     stimulus = "start"
     bounds = -9, 9
     population = 9

@@ -2,6 +2,7 @@
 
 import difflib
 import importlib.util
+import sys
 from collections.abc import Iterable
 
 # Each optional extra, and the module that shows that it is installed.
@@ -15,6 +16,12 @@ EXTRAS = {
     "mujoco": "mujoco",
     "sb3": "stable_baselines3",
 }
+# The first Python on which an extra does not simply install, and why.
+OBSTACLES = {
+    "atari": ((3, 15), "ale-py has no wheel, so use an older Python"),
+    "box2d": ((3, 14), "it is built from source, which needs swig and a C++ compiler"),
+    "control": ((3, 13), "dm_control's labmaze has no wheel, so use an older Python"),
+}
 
 
 class InputError(ValueError):
@@ -26,10 +33,13 @@ class InputError(ValueError):
 
 def require(extra: str) -> None:
     """Refuse to go on without an extra, and say how to install it."""
-    if importlib.util.find_spec(EXTRAS[extra]) is None:
-        raise InputError(
-            f"this needs the {extra} extra: pip install '.[{extra}]' in gengrad's checkout"
-        )
+    if importlib.util.find_spec(EXTRAS[extra]) is not None:
+        return
+    advice = f'pip install ".[{extra}]" in gengrad\'s checkout'
+    since, obstacle = OBSTACLES.get(extra, ((4, 0), ""))
+    if sys.version_info >= since:
+        advice += f". On Python {since[0]}.{since[1]} and later, {obstacle}"
+    raise InputError(f"this needs the {extra} extra: {advice}")
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -175,7 +175,7 @@ def test_a_hallway_study_runs_with_no_display_and_no_banner(monkeypatch):
 
 def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(support.errors.EXTRAS, "box2d", "no_such_module")
-    with pytest.raises(ValueError, match=r"pip install '\.\[box2d\]'"):
+    with pytest.raises(ValueError, match=r'pip install "\.\[box2d\]"'):
         simulators.lander(0)
 
 
