@@ -2,7 +2,7 @@
 
     python benchmarks/interfaces.py
 
-Memory is the peak sum over a command's processes. It needs psutil, from the bench extra.
+Memory is the peak sum over a command's processes.
 """
 
 import contextlib

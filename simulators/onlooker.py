@@ -41,7 +41,7 @@ class Onlooker:
         with (
             tempfile.TemporaryDirectory() as self.mailbox,
             _before(gym.Env, "reset", self.notice),
-            _before(Connection, "send", self.notice),
+            _before(Connection.__mro__[1], "send", self.notice),
         ):
             yield
 

@@ -23,8 +23,8 @@ from .. import plots, sweep
 from ..support import InputError
 from ..sweep import Folder, Launch, Options, Pool, RunError
 from ..sweep.inputs import files_among
-from ..sweep.runner import KEPT, local_workers
-from ..sweep.workers import python_running
+from ..sweep.runner import local_workers
+from ..sweep.workers import KEPT, python_running
 from . import command, reports
 from .catalogue import QUESTIONS
 from .launching import launch
@@ -33,6 +33,9 @@ from .results import Result
 
 # What the system may refuse through no fault of gengrad's: access, or room on the disk.
 MACHINES_FAULTS = errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+APART_ON_WINDOWS = sum(
+    getattr(subprocess, flag, 0) for flag in ("CREATE_NO_WINDOW", "CREATE_NEW_PROCESS_GROUP")
+)
 
 
 class Order(NamedTuple):
@@ -86,6 +89,7 @@ def detach(order: Order) -> "subprocess.Popen[bytes]":
             stdout=log,
             stderr=log,
             start_new_session=True,
+            creationflags=APART_ON_WINDOWS,
         )
 
 

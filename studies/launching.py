@@ -25,7 +25,7 @@ from ..support.fields import check
 from ..sweep import Launch, RunError, digest, plain, program
 from ..sweep.fingerprints import fingerprint
 from ..sweep.inputs import measure
-from ..sweep.resources import cores, device_memory
+from ..sweep.resources import cores, device_memory, machine_memory
 from ..sweep.workers import Call, Pool, Tools, Worker
 from .catalogue import STUDIES
 from .files import read_study_file
@@ -63,7 +63,10 @@ def launch(
     scout = functools.partial(_scout, program.pack((wanted, given)))
     call = Call(scout, program.capture(), time.time(), known={}, is_first=True)
     if pool:
-        pool.warm(min((workers or cores()) - 1, MOST_WARMED), _libraries(wanted))
+        pool.warm(
+            min((workers or cores()) - 1, MOST_WARMED, int(machine_memory() // 2e9)),
+            _libraries(wanted),
+        )
     with tempfile.TemporaryFile() as log, contextlib.ExitStack() as ending:
         worker = ending.enter_context(contextlib.closing(Worker(log)))
         try:

@@ -149,6 +149,8 @@ def status(now: Progress) -> str:
     if now.state == "finished":
         return now.state
     words = f"{now.state} {math.floor(100 * now.done)}%"
+    if now.waiting:
+        return f"{words}, waiting for workers"
     left = now.seconds_left
     if left is None:
         return words

@@ -3,6 +3,7 @@
     job            some of a study's agents, their checkpoint, and the line on which they report
     checkpoints    a job's state as plain arrays
     folder, files  a run on disk; docs/reference.md describes it
+    locks          whether a run is live
     runner         do the jobs that a folder lacks, then summarise
     workers        the processes in which all of a study's code runs
     program        what the user's program set up, carried over to those processes

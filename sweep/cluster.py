@@ -3,11 +3,15 @@
 import contextlib
 import functools
 import os
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 
 from ..support import InputError, Json, require
-from .workers import Post
+from .workers import KEPT, Post, RunError
+
+LOOK_EVERY = 3  # seconds
+SILENCE = 60  # seconds, after which a scheduler counts as lost
 
 
 @contextlib.contextmanager
@@ -20,8 +24,11 @@ def connect(scheduler: str) -> Iterator[Executor]:
         client = Client(scheduler, timeout=5, set_as_default=False)
     except (OSError, ValueError):
         raise InputError(f"no Dask scheduler answers at {scheduler}") from None
-    with client:
+    try:
         yield client.get_executor(pure=False)
+    finally:
+        with contextlib.suppress(OSError):  # a lost scheduler does not answer this either
+            client.close(timeout=2)
 
 
 def is_dask(executor: Executor) -> bool:
@@ -40,6 +47,31 @@ def relay(executor: Executor, hear: Callable[[int, Json], None]) -> Iterator[Cal
     finally:
         if client.status == "running":
             client.unsubscribe_topic(topic)
+
+
+class Watcher:
+    """Looks at the cluster now and then. One with no workers may be queueing for them."""
+
+    def __init__(self, executor: Executor, tell: Callable[[str | None], None]) -> None:
+        self.client = vars(executor)["_client"]
+        self.address = self.client.scheduler.address
+        self.tell = tell
+        self.due = time.monotonic() + LOOK_EVERY
+
+    def __call__(self) -> None:
+        """Say if the cluster has no workers, and stop if its scheduler is gone."""
+        lost = RunError(f"The Dask scheduler at {self.address} was lost. {KEPT}")
+        if self.client.status != "running":
+            raise lost
+        if time.monotonic() < self.due:
+            return
+        try:
+            workers = self.client.sync(self.client.scheduler.ncores, callback_timeout=SILENCE)
+        except (OSError, AttributeError):  # a client that has given up has no scheduler any more
+            raise lost from None
+        self.due = time.monotonic() + LOOK_EVERY
+        news = f"The Dask cluster at {self.address} has no workers. The run waits for one."
+        self.tell(None if workers else news)
 
 
 def _announce(topic: str, job: int, progress: Json) -> None:

@@ -6,15 +6,17 @@ import json
 import math
 import os
 import threading
+import time
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
 
 from ..support import InputError, Json
 
+Value = TypeVar("Value")
 FORMAT = 2
 LAST_MEMBERS = "steps.npy", "outline.json"
 
@@ -47,6 +49,15 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def _patiently(access: Callable[[], Value]) -> Value:
+    """Windows refuses to replace a file while it is read, and to read one while it is replaced."""
+    for _ in range(100 if os.name == "nt" else 0):
+        with contextlib.suppress(PermissionError):
+            return access()
+        time.sleep(0.02)
+    return access()
+
+
 @contextlib.contextmanager
 def replacing(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
     """Open a file that takes the place of `path` only once it is whole."""
@@ -57,7 +68,7 @@ def replacing(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
             file.flush()
             if durable:
                 os.fsync(file.fileno())
-        draft.replace(path)
+        _patiently(lambda: draft.replace(path))
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
@@ -75,7 +86,7 @@ def write_json(path: Path, content: Mapping[str, object], durable: bool = True) 
 def read_json(path: Path) -> Json | None:
     """Return a JSON file's content, or None if it is missing or damaged."""
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(_patiently(path.read_bytes))
     except (FileNotFoundError, ValueError):
         return None
     if not isinstance(content, dict):

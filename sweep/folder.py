@@ -1,13 +1,7 @@
 """A run on disk. Reading it never disturbs the run."""
 
-import contextlib
-import fcntl
 import itertools
-import os
-import signal
-import socket
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,8 +11,11 @@ from ..support import Array, InputError, Json
 from .files import FORMAT, digest, is_whole, read_json, write_json
 from .inputs import Inputs, describe, measure
 from .job import Data, Needs
+from .locks import in_use, is_live, locked
 from .program import AS_IMPORTED, Program
 from .resources import check_disk
+
+STOP = "stop"  # a file by which anyone, on any machine, asks a live run to stop
 
 
 class Launch(NamedTuple):
@@ -42,6 +39,7 @@ class Progress(NamedTuple):
     seconds_left: float | None
     error: str | None
     jobs: list[Json]  # what each job last posted
+    waiting: str | None = None  # what holds a live run up
 
 
 def find_runs() -> list[Path]:
@@ -51,34 +49,13 @@ def find_runs() -> list[Path]:
 
 
 def state(path: Path) -> str:
-    """Say how a run stands. A live one holds a lock that the system drops however it dies."""
-    try:
-        with contextlib.suppress(FileNotFoundError), (path / "lock").open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return "running"
+    """Return running, finished, failed or interrupted."""
     if (path / "result.json").exists():
         return "finished"
+    if is_live(path):
+        return "running"
     status = read_json(path / "status.json") or {}
     return "failed" if status.get("error") else "interrupted"
-
-
-@contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Hold a folder's lock, or refuse if a live run has it."""
-    with (path / "lock").open("a") as lock:
-        for _ in range(20):  # a viewer takes the lock for an instant to see whether it is free
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            time.sleep(0.01)
-        else:
-            raise _in_use(path)
-        yield
-
-
-def _in_use(path: Path) -> InputError:
-    return InputError(f"{path} is in use by a live run: see it with gengrad watch")
 
 
 class Folder:
@@ -98,7 +75,7 @@ class Folder:
         """Make the folder for a launch, or find it as an earlier run of the very same left it."""
         folder = cls._first_that_fits(launch) if out is None else cls._named(launch, Path(out))
         if folder.is_live():
-            raise _in_use(folder.path)
+            raise in_use(folder.path)
         return folder
 
     @classmethod
@@ -257,7 +234,7 @@ class Folder:
 
     def is_live(self) -> bool:
         """Say whether a process is running this run."""
-        return self.state() == "running"
+        return is_live(self.path)
 
     def status(self) -> Json:
         """Return what the latest process to run it said of itself."""
@@ -276,17 +253,13 @@ class Folder:
             seconds_left = (time.time() - status["started"]) * (1 - done) / gained
         if state == "finished":
             done = 1.0
-        return Progress(state, done, seconds_left, status.get("error"), posts)
+        waiting = status.get("waiting") if state == "running" else None
+        return Progress(state, done, seconds_left, status.get("error"), posts, waiting)
 
     def stop(self) -> None:
         """Ask a live run to stop. Its finished jobs are kept."""
-        status = self.status()
-        if not status or not self.is_live():
-            return
-        if status["host"] != socket.gethostname():
-            raise InputError(f"this run is on {status['host']}: stop it there")
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(status["pid"], signal.SIGINT)
+        if self.is_live():
+            (self.path / STOP).touch()
 
 
 def _changed_setting(old: Json, new: Json) -> str | None:

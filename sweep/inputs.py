@@ -33,7 +33,7 @@ CORE = "gengrad", "__init__", "agents", "envs", "metrics", "tui"
 STANDARD = sysconfig.get_path("stdlib")
 SITES = "site-packages", "dist-packages"
 BY_VERSION = "gengrad", "numpy", "scipy", "torch"  # a run's plan holds their versions
-SYSTEM = "/dev/", "/etc/", "/proc/", "/sys/", "/usr/share/", "/usr/lib/", "/var/cache/"
+SYSTEM = "/dev/", "/etc/", "/proc/", "/sys/", "/usr/share/", "/usr/lib/", "/var/cache/", "/System/"
 # Such files are heard when they are read. A mere mention of one is more likely of an output.
 OPENED_BY_PYTHON = ".py", ".csv", ".json", ".txt", ".log", ".svg", ".pdf"
 MISSING = "missing"
@@ -43,7 +43,7 @@ def is_own(file: str) -> bool:
     """Say whether a file is the user's own, and not part of Python or of an installed package."""
     if any(site in file for site in SITES):
         return False
-    return not file.startswith(_system_folders()) and not is_gengrads(file)
+    return not os.path.normcase(file).startswith(_system_folders()) and not is_gengrads(file)
 
 
 def is_gengrads(file: str) -> bool:
@@ -55,7 +55,9 @@ def is_gengrads(file: str) -> bool:
 def _system_folders() -> tuple[str, ...]:
     archive = os.path.join(os.path.dirname(STANDARD), "python3")  # python311.zip
     caches = [os.path.expanduser(f"~/{name}/matplotlib") for name in (".cache", ".config")]
-    return (*SYSTEM, STANDARD, archive, *caches)
+    caches.append(os.path.expanduser("~/.matplotlib"))
+    windows = [os.path.join(sys.base_prefix, "DLLs"), os.environ.get("SYSTEMROOT", STANDARD)]
+    return tuple(map(os.path.normcase, [*SYSTEM, STANDARD, archive, *caches, *windows]))
 
 
 @functools.cache
@@ -72,7 +74,8 @@ def measure(name: str) -> str:
     try:
         if kind == "file":
             status = os.stat(place)
-            return _file_digest(os.path.abspath(place), status.st_size, status.st_ctime_ns)
+            changed = max(status.st_ctime_ns, status.st_mtime_ns)  # Windows has only the second
+            return _file_digest(os.path.abspath(place), status.st_size, changed)
         if kind == "listing":
             return digest(sorted(entry.name for entry in os.scandir(place) if entry.is_file()))
         if kind == "package":

@@ -12,7 +12,7 @@ import os
 import pickle
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,14 +24,24 @@ from ..support import About, Checked, InputError, Json
 from ..support.seeding import seed_globals
 from . import cluster
 from .files import plain, read_json, replacing, write_json
-from .folder import Folder, Launch, locked
+from .folder import STOP, Folder, Launch
 from .inputs import MISSING, Inputs, measure
 from .job import Cell, Data, Job, Outputs, Paused
+from .locks import locked
 from .resources import device_memory, fitting_workers
-from .workers import Answer, Call, Pool, Post, RunError, Tools, ask_a_new_worker, changed_in_mid_run
+from .workers import (
+    KEPT,
+    Answer,
+    Call,
+    Pool,
+    Post,
+    RunError,
+    Tools,
+    ask_a_new_worker,
+    changed_in_mid_run,
+)
 
 CHECKPOINT_SECONDS = 120.0
-KEPT = "Finished jobs are kept, and the same command resumes."
 
 Value = TypeVar("Value")
 Outcome = tuple[Outputs, Json] | bytes  # a job's outputs and last progress, or its checkpoint
@@ -87,9 +97,10 @@ def run(
         return folder.result()
     with locked(folder.path):
         attempt = _Attempt(launch, folder, options, remarks or {})
+        attempt.watchers.append(waiting)
         try:
             with _submitter(attempt, executor) as (submit, most):
-                attempt.do_jobs(submit, most, waiting)
+                attempt.do_jobs(submit, most)
                 attempt.summarise(submit)
         except (RunError, InputError) as error:
             _post(folder.path / "status.json", attempt.status | {"error": str(error)})
@@ -106,6 +117,9 @@ class _Attempt:
         self.options = options
         self.inputs = folder.inputs()
         self.todo = folder.unfinished()
+        self.watchers: list[Callable[[], None]] = []  # which are called while it waits
+        (folder.path / "result.json").unlink(missing_ok=True)
+        (folder.path / STOP).unlink(missing_ok=True)
         (folder.path / "jobs").mkdir(exist_ok=True)
         for draft in folder.path.rglob(".*.tmp"):
             draft.unlink(missing_ok=True)
@@ -140,7 +154,7 @@ class _Attempt:
         )
         return self.call(work)
 
-    def do_jobs(self, submit: Submit[Outcome], most: float, waiting: Callable[[], None]) -> None:
+    def do_jobs(self, submit: Submit[Outcome], most: float) -> None:
         """Run up to `most` jobs at a time. After a failure, let those under way finish."""
         running: dict[futures.Future[Answer[Outcome]], int] = {}
         failures: list[Exception] = []
@@ -149,17 +163,35 @@ class _Attempt:
                 while self.todo and not failures and len(running) < most:
                     job = self.todo.pop(0)
                     running[submit(self.job_call(job), job)] = job
-                for future in futures.wait(running, 0.25, futures.FIRST_COMPLETED).done:
+                for future in self.wait(running):
                     if failure := self.settle(running.pop(future), future):
                         failures.append(failure)
                         error = {"error": str(failures[0])}
                         _post(self.folder.path / "status.json", self.status | error)
-                waiting()
         finally:
             for future in running:
                 future.cancel()
         if failures:
             raise failures[0]
+
+    def wait(self, running: Iterable[futures.Future[Value]]) -> set[futures.Future[Value]]:
+        """Return the calls that are done, as soon as any is. Meanwhile, heed a request to stop."""
+        while True:
+            done = futures.wait(running, 0.25, futures.FIRST_COMPLETED).done
+            for watcher in self.watchers:
+                watcher()
+            if (self.folder.path / STOP).exists():
+                raise KeyboardInterrupt
+            if done:
+                return done
+
+    def tell(self, news: str | None) -> None:
+        """Say what the run is waiting for, here and to its viewers, or that it no longer is."""
+        if news != self.status.get("waiting"):
+            self.status["waiting"] = news
+            _post(self.folder.path / "status.json", self.status)
+            if news:
+                logging.getLogger("gengrad").warning(news)
 
     def settle(self, job: int, future: futures.Future[Answer[Outcome]]) -> Exception | None:
         """Keep what a job gave, or return what went wrong."""
@@ -215,7 +247,8 @@ class _Attempt:
 
     def summarise(self, submit: Submit[Json]) -> None:
         summarise = functools.partial(_summarise, self.launch.study, self.folder.data())
-        answer = submit(self.call(summarise), None).result()
+        (done,) = self.wait([submit(self.call(summarise), None)])
+        answer = done.result()
         self.agree(answer.inputs)
         heading = {key: self.launch.plan[key] for key in ("study", "kind", "settings")}
         write_json(self.folder.path / "result.json", heading | answer.value)
@@ -251,6 +284,7 @@ def _submitter(
             ask = stack.enter_context(contextlib.closing(pool)).ask
         elif cluster.is_dask(executor):
             post_for = stack.enter_context(cluster.relay(executor, hear))
+            attempt.watchers.append(cluster.Watcher(executor, attempt.tell))
         yield (
             (lambda call, job: executor.submit(ask, call._replace(log=log), post_for(job or 0))),
             most,

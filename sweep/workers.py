@@ -28,6 +28,7 @@ from .inputs import Inputs, Recorder, describe
 Value = TypeVar("Value")
 Post = Callable[[Json], None]
 
+KEPT = "Finished jobs are kept, and the same command resumes."
 ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",

@@ -116,7 +116,7 @@ class Run(Page):
 
     def verdict(self, width: int, height: int) -> list[Text]:
         """Return the first opening sentence, and more while they fit in a third of the screen."""
-        lines: list[Text] = []
+        lines = plots.wrap([self.now.waiting] if self.now.waiting else [], width)
         for sentence in reports.headline(self.result) if self.result else []:
             wrapped = plots.wrap([sentence], width)
             if lines and len(lines) + len(wrapped) > height // 3:
