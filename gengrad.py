@@ -208,7 +208,7 @@ def _obey(args: argparse.Namespace) -> None:
     elif args.command is None and console.has_terminal():
         _open_ui(args)
     else:
-        print(console.listing())
+        print(console.listing(args.ascii))
 
 
 def _run(args: argparse.Namespace) -> None:

@@ -33,10 +33,10 @@ from .intervals import jackknife, student, without_each_seed
 from .profiles import usable_scores
 from .search import Candidate, Search, dissimilarity, physical_candidate
 from .spaces import Free, Ring
-from .width import add_width, mixture_has_hole
+from .width import add_width
 
 FLAT = 0.1  # scores that scatter by less than this share of their size may be called flat
-HOLE = "the score collapses between the trained values, and the width passes over that"
+NOBODY = "no agent did well on its own stimulus, which more training steps may mend"
 
 
 @dataclass(frozen=True)
@@ -95,20 +95,18 @@ def fit_law(
     result["asked"] = {"floor": floor, "period": period, "dims": dims, "p": p}
     if floor is not None:
         result |= {"floor": floor, "floor_source": "given"}
+    mixture = [as_label(each) for each in result.get("mixture", ())]
     if counts:
         design = _counts_design(returns, rows, tested)
     else:
-        design = choose_design(returns, rows, tested, floor, excuses or {})
-    has_hole = mixture_has_hole(result)
-    if has_hole:  # its agents are no failures for that
-        design = design._replace(notes=[])
+        design = choose_design(returns, rows, tested, floor, excuses or {}, mixture)
     result["design"] = design.name
     result["notes"] = [*result.get("remarks", []), *design.notes]
     if design.name == "one agent":
         result["origin"] = _names(design.trained)[0]
     result["fitted"] = [tested.index(label) for label in design.tested]
     with threadpool_limits(1):
-        reason = HOLE if has_hole else _fit(result, design, question)
+        reason = _fit(result, design, question)
     _add_directed_figures(result, returns, rows, tested, question)
     add_width(result)
     return result | {"verdict": verdict.in_words(result, reason)}
@@ -269,7 +267,7 @@ def _what_is_lacking(design: Design, distances: Array | None, question: Question
     if question.dims or question.p:
         raise InputError("dims and p need a square table: this one shows physical distance alone")
     if not known.any():
-        return "no agent is left to fit"
+        return NOBODY
     if distances is None:
         return "with few trained stimuli, a curve needs stimuli that are numbers"
     wanted = 5 if question.floor is None else 4

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..support import Json
-from .designs import as_points
+from .designs import as_label, as_points
 from .equations import known_mean
 from .intervals import Estimate
 from .profiles import Versions, sides_of
@@ -57,10 +57,17 @@ def compare(first: Json, later: Json, floor: float | None) -> Json:
     if len(pair[0].trained) != len(first["trained"]) or len(pair[1].trained) != len(
         later["trained"]
     ):
-        found["notes"].append("Only the trained stimuli that both runs have are compared.")
+        rows = next(
+            x.trained for x, each in zip(pair, results) if len(x.trained) != len(each["trained"])
+        )
+        found["notes"].append(
+            f"Only the agents trained on {', '.join(map(str, rows))} are compared."
+        )
     simulators = [each.get("simulator") for each in results]
     if all(simulators) and simulators[0] != simulators[1]:
         found["notes"].append("Their tasks differ: {} and {}.".format(*simulators))
+    if floor is not None and any(each["floor"] != floor for each in results):
+        found["notes"].append(f"Both are read from one floor, {floor:.3g}.")
     found["floor"] = floor
     found["over"] = pair[1].unit if pair[0].unit == pair[1].unit else None
     found["paired"] = len(set(pair[0].parts) & set(pair[1].parts)) > 1
@@ -81,8 +88,15 @@ def compare(first: Json, later: Json, floor: float | None) -> Json:
 def like_for_like(results: Sequence[Json]) -> list[Versions]:
     """Return each result's versions, on the trained stimuli that all share if there are any."""
     found = [Versions.of(each) for each in results]
-    shared = [row for row in found[0].trained if all(row in each.trained for each in found)]
-    return [each.only(shared) for each in found] if shared else found
+    trained_on = [
+        [as_label(x) for x in result.get("mixture") or versions.trained]
+        for result, versions in zip(results, found)
+    ]
+    shared = [x for x in trained_on[0] if all(x in others for others in trained_on)]
+    return [
+        versions.only(shared) if shared and "mixture" not in result else versions
+        for result, versions in zip(results, found)
+    ]
 
 
 def _mean_difference(pair: Sequence[Versions]) -> Json:

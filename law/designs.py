@@ -26,10 +26,12 @@ class Design(NamedTuple):
     trained: Labels
     tested: Labels
     notes: list[str]
+    mixture: Labels = ()  # what its one row trained on, if that was several stimuli
 
     def is_own(self) -> Array:
         """Mark each agent's own stimulus."""
-        marks = [[one == other for other in self.tested] for one in self.trained]
+        homes = [self.mixture or [one] for one in self.trained]
+        marks = [[other in home for other in self.tested] for home in homes]
         return np.reshape(np.array(marks, bool), (len(self.trained), len(self.tested)))
 
     def distances(self, period: float | None) -> Array | None:
@@ -42,11 +44,15 @@ class Design(NamedTuple):
 
     def differences(self, period: float | None) -> Array | None:
         """Return each cell's distance along each parameter, as [parameter, trained, tested]."""
-        points = as_points([*self.trained, *self.tested])
+        origins = self.mixture or self.trained
+        points = as_points([*origins, *self.tested])
         if points is None:
             return None
-        rows = len(self.trained)
-        return np.array([physical_distance(x[:rows], period, x[rows:]) for x in points.T])
+        rows = len(origins)
+        found = np.array([physical_distance(x[:rows], period, x[rows:]) for x in points.T])
+        if self.mixture and self.trained:  # distance counts from its nearest stimulus
+            return np.asarray(found.min(1, keepdims=True))
+        return found[:, : len(self.trained)]
 
 
 def as_numbers(labels: Labels) -> Array | None:
@@ -95,12 +101,13 @@ def choose_design(
     tested: Labels,
     floor: float | None,
     excuses: Mapping[Hashable, str],
+    mixture: Labels = (),
 ) -> Design:
     """Return what can be fitted, with a note on each stimulus that is left out.
 
     A trained stimulus may be None, for unknown. `excuses` say why a row is empty.
     """
-    whole = Design("square", scores, trained, tested, [])
+    whole = Design("square", scores, trained, tested, [], mixture)
     whole = _part(whole, _in_order(trained), _in_order(tested))
     if list(trained) == [None] or _is_one_agent(known_mean(whole.scores), whole.is_own()):
         return _one_agent(whole)

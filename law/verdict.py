@@ -194,8 +194,10 @@ def _floor_reach(fit: Fit, evidence: Evidence, sure: Uncertainty) -> float:
     half = (evidence.allowance(fit) * _variance(fit, evidence, FLOOR)) ** 0.5
     if not fit.linear:
         half = max(half, jackknife_reach(sure.refits.values(), FLOOR))
-    lowest = fit.similarity(fit.distances())[0][evidence.others].min()
-    if lowest > 0.25 or half > 0.2 * (1 - fit.theta[0, FLOOR]):
+    d = np.unique(fit.distances()[0][evidence.others].round(12))
+    lowest, next_lowest = fit.similarity(np.array([[d[-1], d[max(len(d) - 2, 0)]]]))[0]
+    is_one_drop = next_lowest > 0.7  # which any floor below it would fit as well
+    if is_one_drop or lowest > 0.25 or half > 0.2 * (1 - fit.theta[0, FLOOR]):
         return np.inf
     return float(max(half, 1e-9))
 

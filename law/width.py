@@ -104,7 +104,7 @@ def _width_along(axis: int, result: Json, versions: Versions) -> tuple[Json, str
     return fields | {"width": width.value, "width_ci": [max(low, 0), high]}, ""
 
 
-def mixture_has_hole(result: Json) -> bool:
+def _has_hole(result: Json) -> bool:
     """Say whether agents lose half their score somewhere between the stimuli of their mixture."""
     points = as_points([*result.get("mixture", ()), *result["stimuli"]])
     if "mixture" not in result or points is None or points.shape[1] > 1:
@@ -140,6 +140,15 @@ def add_width(result: Json) -> None:
         for row, own in zip(versions.trained, versions.own[0])
     ):
         result["notes"].append("A trained value was not tested, so its neighbours give its score.")
+    if _has_hole(result):
+        result["warning"] = (
+            "The score collapses between the trained values. The width ignores that."
+        )
+    if "mixture" in result:
+        result["notes"].append(
+            "The row is labelled by its mixture's mean, from which the width runs. The curve is "
+            "fitted against the distance from the nearest trained value."
+        )
     widths = []
     for axis, name in enumerate(parameters_of(result, points.shape[1])):
         fields, reason = _width_along(axis, result, versions)

@@ -17,7 +17,7 @@ from rich.text import Text
 from ..support import Array
 from .axes import Axis, draw_across, draw_swatches, short
 from .canvas import Canvas, swatch
-from .panels import Chart, Ruler, Series, floats, groups_of, safe, shortened
+from .panels import Chart, Ruler, Series, floats, groups_of, safe, shortened, told_apart
 
 COLOURS = "bright_blue", "red", "cyan", "magenta", "green"  # legible on light and dark
 MARKS = {False: "●▲■◆x+o#%@", True: "*+x#%@&=v^"}  # by whether the text must be ASCII
@@ -60,7 +60,7 @@ def _layers(chart: Chart, ascii: bool) -> list[Layer]:
             edges = floats(series.band)
             band = scaled(edges.clip(min=1e-3) if chart.log else edges)[:, shown]
         kept = series._replace(
-            texts=list(itertools.compress(series.texts, shown)),
+            texts=told_apart(list(itertools.compress(series.texts, shown)), LONGEST_NAME, ascii),
             colours=list(itertools.compress(series.colours, shown)),
         )
         layers.append(Layer(kept, x[shown], y[shown], band, mark, COLOURS[group % len(COLOURS)]))
@@ -80,7 +80,11 @@ def _legend(layers: Sequence[Layer], width: int, ascii: bool) -> list[Text]:
     banded = [layer for layer in layers if layer.band is not None]
     if banded:
         colour = banded[0].colour if len(banded) == 1 else "dim"
-        entries.append(Text.assemble((SHADE[ascii] * 2, colour), " ", banded[0].series.band_is))
+        edges = np.concatenate([np.ravel(layer.band) for layer in banded if layer.band is not None])
+        shown = _heights(layers)
+        is_cut = ((edges < shown.min()) | (edges > shown.max())).any()
+        meaning = banded[0].series.band_is + (", cut off" if is_cut else "")
+        entries.append(Text.assemble((SHADE[ascii] * 2, colour), " ", meaning))
     lines: list[Text] = []
     for entry in entries:
         if lines and lines[-1].cell_len + 2 + entry.cell_len <= width:
@@ -212,7 +216,7 @@ class _Plot(NamedTuple):
                 if layer.series.colours:
                     style = f"black {swatch(layer.series.colours[i])}"
                     self.canvas.put(row, column, layer.mark, style)
-                self.name(row, column, shortened(safe(text, self.ascii), LONGEST_NAME, self.ascii))
+                self.name(row, column, text)
 
     def name(self, row: int, column: int, text: str) -> None:
         size = cell_len(text)
@@ -235,9 +239,10 @@ def draw_ruler(ruler: Ruler, width: int, ascii: bool) -> list[Text]:
     columns = axis.cell(places).tolist()
     lanes = min(len(places), 12)
     canvas = Canvas(width, lanes + 4)
+    names = told_apart(ruler.names, LONGEST_NAME, ascii)
     stems = []
     for i in np.argsort(places):
-        name = shortened(safe(ruler.names[i], ascii), LONGEST_NAME, ascii)
+        name = names[i]
         size = cell_len(name)
         start = min(max(columns[i] - size // 2, 0), width - size)
         row = next((x for x in range(lanes)[::-1] if canvas.is_free(x, start, size)), None)

@@ -1,9 +1,11 @@
 """Draw panels with matplotlib."""
 
 import io
+import logging
 import math
 import string
 import textwrap
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -20,9 +22,9 @@ from .panels import (
     Series,
     floats,
     groups_of,
-    label,
     number_form,
     safe,
+    told_apart,
 )
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
 DASHES = "-", "--", "-.", ":"
 MARKERS = "os^DvPX"
+LONGEST_NAME = 14
 MOST_MARKED = 25  # the points of a line, for each to be shown
 MOST_NUMBERED = 12  # the side of a matrix
 # Users' labels are never read as formulas, and all text stays text that can be edited.
@@ -50,7 +53,7 @@ def picture(panels: Sequence[Drawn], form: str) -> bytes:
     is_flat = all(isinstance(panel, Ruler) for panel in panels)
     file = io.BytesIO()
     with rc_context({**PLAIN_TEXT, "font.size": 8, "axes.titlesize": 8}):  # type: ignore[dict-item]
-        size = 3.5 * columns, (1.6 if is_flat else 2.8) * rows
+        size = 3.5 * columns, (1.6 if is_flat else 3.1) * rows
         figure = Figure(figsize=size, layout="constrained")
         for number, panel in enumerate(panels):
             axes = figure.add_subplot(rows, columns, number + 1)
@@ -60,7 +63,11 @@ def picture(panels: Sequence[Drawn], form: str) -> bytes:
             elif len(panels) > 1:
                 title = f"({string.ascii_lowercase[number % 26]}) {safe(panel.title)}"
                 axes.set_title(textwrap.fill(title, 50), loc="left")
-        figure.savefig(file, format=form, dpi=300)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            figure.savefig(file, format=form, dpi=300)
+    if form != "svg" and any("Glyph" in str(each.message) for each in caught):
+        logging.getLogger("gengrad").warning("The font lacks some characters: .svg keeps them.")
     return file.getvalue()
 
 
@@ -117,20 +124,22 @@ def _swatches(axes: "Axes", colours: Sequence[Colour], is_across: bool) -> None:
 
 def _some_ticks(names: Sequence[object]) -> tuple[range, list[str]]:
     places = range(0, len(names), math.ceil(len(names) / 13))
-    return places, [label(names[i]) for i in places]
+    return places, told_apart([names[i] for i in places], LONGEST_NAME)
 
 
 def _draw_ruler(axes: "Axes", ruler: Ruler) -> None:
     x = floats(ruler.places)
     _points(axes, x, np.zeros(len(x)), ruler.colours)
-    order = np.argsort(x)
+    order = np.argsort(x)[:: math.ceil(len(x) / MOST_MARKED)]
+    names = told_apart(ruler.names, LONGEST_NAME)
     # Names that would overlap are spread out, each on a thread to its point.
-    least = (np.ptp(x) or 1) * min(0.06, 1 / len(x)) * np.arange(len(x))
+    least = (np.ptp(x) or 1) * min(0.06, 1 / len(order)) * np.arange(len(order))
     spread = scipy.optimize.isotonic_regression(x[order] - least).x + least
     for i, place in zip(order, spread):
         thread = {"arrowstyle": "-", "color": "0.6", "linewidth": 0.5, "relpos": (0.5, 0)}
-        name = safe(ruler.names[i])
-        axes.annotate(name, (x[i], 0), (place, 0.4), rotation=90, ha="center", arrowprops=thread)
+        axes.annotate(
+            names[i], (x[i], 0), (place, 0.4), rotation=90, ha="center", arrowprops=thread
+        )
     axes.set(xlabel=ruler.x_label, ylim=(-0.15, 1), yticks=[])
     axes.spines[["top", "right", "left"]].set_visible(False)
 
@@ -149,21 +158,14 @@ def _draw_series(axes: "Axes", series: Series, group: int) -> object:
     if series.style == "text":
         _points(axes, x, y, series.colours)
         axes.set_aspect("equal", "datalim")  # distances on a map mean the same each way
-        for text, spot in zip(series.texts, zip(x, y)):
+        for text, spot in zip(told_apart(series.texts, LONGEST_NAME), zip(x, y)):
             axes.annotate(safe(text), spot, (3, 3), textcoords="offset points")
         return None
     name = safe(series.label)
     if series.style == "dots":
-        (line,) = axes.plot(
-            x,
-            y,
-            marker,
-            color=colour,
-            markersize=3 if len(x) > 15 else 5,
-            alpha=0.7,
-            mew=0,
-            label=name,
-        )
+        size = 5 if len(x) <= 15 else 3
+        alpha = min(0.7, max(40 / max(len(x), 1), 0.08))  # so that a cloud does not hide its curve
+        (line,) = axes.plot(x, y, marker, color=colour, ms=size, alpha=alpha, mew=0, label=name)
     else:
         marks = marker if len(x) <= MOST_MARKED else ""
         style = marks + DASHES[group % len(DASHES)]
@@ -196,6 +198,16 @@ def _draw_chart(axes: "Axes", chart: Chart) -> None:
         _swatches(axes, colours, is_across=True)
     if entries:
         handles, names = zip(*entries)
-        legend = axes.legend(handles, ["-"] * len(names), frameon=False, fontsize="small")
+        legend = axes.legend(
+            handles,
+            ["-"] * len(names),
+            loc="upper center",
+            bbox_to_anchor=(0.5, 0),
+            borderaxespad=5.5 if chart.swatches else 4.8,  # under the axis, where it hides no data
+            ncols=max(min(52 // (max(map(len, names)) + 3), 3), 1),
+            frameon=False,
+            fontsize="small",
+            columnspacing=1,
+        )
         for text, name in zip(legend.get_texts(), names):  # a name may begin with an underscore
-            text.set_text(name)
+            text.set_text(textwrap.fill(name, 50))

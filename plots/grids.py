@@ -10,7 +10,7 @@ from rich.text import Text
 
 from ..support import Array
 from .canvas import Canvas, swatch
-from .panels import Grid, label, number_form, safe, shortened
+from .panels import Grid, number_form, shortened, told_apart
 
 SHADES = {False: "·░▒▓█", True: ".:-=+*#%@"}  # by whether the text must be ASCII
 # From dark to light, as in viridis, so that the order holds for the colour-blind too.
@@ -20,6 +20,7 @@ MOST_NUMBERED_ROWS = 200
 NARROWEST = 4  # a column of numbers, with the space before it
 WIDEST = 8
 TALLEST = 3
+LONGEST_NAME = 16
 
 
 def _heat(level: float) -> tuple[int, int, int]:
@@ -43,8 +44,8 @@ class GridDrawing:
         self.grid = grid
         self.width = width
         self.ascii = ascii
-        self.rows = [shortened(safe(label(row), ascii), width // 3, ascii) for row in grid.rows]
-        self.columns = [safe(label(column), ascii) for column in grid.columns]
+        self.rows = told_apart(grid.rows, width // 3, ascii)
+        self.columns = told_apart(grid.columns, LONGEST_NAME, ascii)
         self.names_width = max(map(cell_len, self.rows))
         self.margin = self.names_width + (3 if grid.row_colours else 0)
         self.room = width - self.margin
@@ -72,7 +73,7 @@ class GridDrawing:
 
     def cells(self, brief: bool) -> list[list[str]]:
         """Write each number, with an o before a marked one. Briefly, 0.25 is .25."""
-        form = number_form(self.grid.values)
+        form = "z" + number_form(self.grid.values)
         cells = []
         for values, marks in zip(self.grid.values, self.marked):
             row = ["-" if np.isnan(value) else f"{value:{form}}" for value in values]
@@ -148,7 +149,11 @@ class GridDrawing:
         key = Text(f"{self.low:.3g} ")
         for level in np.linspace(0, 1, len(SHADES[self.ascii])):
             key.append(*self.shaded(level))
-        return [*lines, key.append(f" {self.high:.3g}")]
+        key.append(f" {self.high:.3g}")
+        blocks = f", in blocks of {down} x {across}"
+        if down * across > 1 and key.cell_len + len(blocks) <= self.width:
+            key.append(blocks)
+        return [*lines, key]
 
     def shade(self, rows: range, columns: range) -> tuple[str, str]:
         """Return a block's character and style."""

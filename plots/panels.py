@@ -1,5 +1,7 @@
 """Panels: what a result shows, as data. The terminal and matplotlib draw the same panels."""
 
+import os
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
@@ -105,6 +107,20 @@ def shortened(text: str, width: int, ascii: bool = False) -> str:
     return (words or set_cell_size(text, max(width - 1, 0))) + ("~" if ascii else "…")
 
 
+def told_apart(values: Sequence[object], width: int, ascii: bool = False) -> list[str]:
+    """Return labels that fit a width. Long ones first lose the start that they all share.
+
+    >>> told_apart(["checkpoint_level_9", "checkpoint_level_10"], 12)
+    ['…9', '…10']
+    """
+    names = [safe(label(value), ascii) for value in values]
+    start = os.path.commonprefix(names)  # noqa: RUF071  (these are no paths)
+    shared = re.match(r"(.*[\W_])?", start)
+    if shared and shared[0] and len(names) > 1 and max(map(cell_len, names)) > width:
+        names = [("~" if ascii else "…") + name.removeprefix(shared[0]) for name in names]
+    return [shortened(name, width, ascii) for name in names]
+
+
 def safe(text: object, ascii: bool = False) -> str:
     r"""Make users' text harmless in a terminal.
 
@@ -153,6 +169,7 @@ def figure(value: float | None, interval: Sequence[float] | None = None, form: s
     """
     if value is None:
         return "-"
+    form = re.sub(r"^(\+?)", r"\1z", form) if "." in form else form  # so that no 0 has a minus
     if not interval:
         return f"{value:{form}}"
     low, high = interval

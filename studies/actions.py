@@ -175,7 +175,9 @@ class ActionGap(Trained):
         if any(None in each["steps_to_threshold"].values() for each in conditions):
             notes.append("Steps to the threshold are null where the mean curve never reached it.")
         if "estimate" in data and any(each["closed"] is None for each in conditions):
-            notes.append("The share of the gap that is closed is null where there is no clear gap.")
+            notes.append(
+                "The share of the gap that is closed is unknown where there is no clear gap."
+            )
         if any(np.isnan(each["g_score"]) for each in conditions):
             notes.append("The g-score needs a dense network, and both alike and unalike actions.")
         played = np.size(data["curve"]) * self.episodes

@@ -174,7 +174,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         sub["run"].description = textwrap.fill(f"{named[0].question} {named[0].about}", 79)
         sub["run"].epilog = _learners_help(named[0])
         sub["run"].formatter_class = argparse.RawDescriptionHelpFormatter
-    sub["run"].add_argument("study", metavar="STUDY|FILE.py")
+    sub["run"].add_argument("study", metavar=named[0].name if named else "STUDY|FILE.py")
     _add_settings(sub["run"], settings.values())
     sub["probe"].add_argument("sources", nargs="+", metavar="RUN|MODEL.zip|FILE.py")
     _add_settings(sub["probe"], probing.SETTINGS.values())

@@ -123,7 +123,9 @@ def in_words(comparison: Json, names: Sequence[str], later: Json) -> str:
     if comparison["mean_difference"] is not None:
         gain = figure(comparison["mean_difference"], comparison["mean_difference_ci"], "+.3g")
         measure = later.get("readout") or "score"
-        sentences.append(f"Its mean {measure} over the tested stimuli differs by {gain}.")
+        sentences.append(
+            f"Over the tested stimuli, the mean {measure} of {names[1]} differs by {gain}."
+        )
     if any(comparison["failed"]):
         counts = zip(comparison["failed"], comparison["agents"], names)
         listed = ", and ".join(f"{failed} of {agents} in {name}" for failed, agents, name in counts)

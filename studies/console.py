@@ -164,7 +164,7 @@ def show(result: Result, args: argparse.Namespace) -> None:
     print(captured.get(), end="")
 
 
-def listing() -> str:
+def listing(ascii: bool) -> str:
     """Return the studies, and the runs under ./runs."""
     lines = ["Studies, with their time on two cores (gengrad run STUDY):"]
     for question, studies in QUESTIONS.items():
@@ -172,7 +172,7 @@ def listing() -> str:
         lines += [f"  {each.name:20}{each.cost:>6}  {each.question}" for each in studies]
     if runs := sweep.find_runs():
         lines += ["", "Runs (gengrad report DIR):"]
-        lines += [f"  {ascii(str(path))[1:-1]:33} {sweep.state(path)}" for path in runs]
+        lines += [f"  {plots.safe(path, ascii):33} {sweep.state(path)}" for path in runs]
     return "\n".join(lines)
 
 

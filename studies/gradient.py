@@ -184,7 +184,7 @@ class Gradient(Learning):
             excuses=dict.fromkeys(self.centres(), "no agent learned it"),
             facts=facts,
         )
-        if readout == "return" and result["floor"] is None and _falls_to_chance(result):
+        if readout == "return" and _has_chance_for_a_floor(result):
             return law.refit(result, result["chance"]) | {"floor_source": "chance"}
         return result
 
@@ -203,9 +203,12 @@ def own_outputs(data: Data) -> Outputs:
     return {name.removeprefix("own_"): np.swapaxes(x, 0, 1) for name, x in own.items()}
 
 
-def _falls_to_chance(result: Json) -> bool:
-    """Say whether some score has come nine tenths of the way down to a random policy's."""
-    if "chance" not in result or result.get("warning") or np.isnan(usable_scores(result)).all():
+def _has_chance_for_a_floor(result: Json) -> bool:
+    """Say whether the scores come down to a random policy's, or level off far above it."""
+    if "chance" not in result or result.get("is_lost") or np.isnan(usable_scores(result)).all():
         return False
     lead = known_mean(usable_scores(result)) - result["chance"]
-    return bool(np.nanmax(lead) > 0 and np.nanmin(lead) <= 0.1 * np.nanmax(lead))
+    most = np.nanmax(lead)
+    if result["floor_source"] == "estimated":  # such a level is no loss of all that was learned
+        return bool(most > 0 and result["floor"] - result["chance"] > 0.75 * most)
+    return bool(result["floor"] is None and most > 0 and np.nanmin(lead) <= 0.1 * most)

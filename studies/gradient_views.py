@@ -109,13 +109,15 @@ def matrix(result: Json) -> list[Panel]:
     if result["returns"] is None:
         return []
     rows = ["?" if value is None else value for value in result["trained"]]
+    if "mixture" in result:
+        rows = ["+".join(map(label, result["mixture"]))]
     if result.get("read_as") == "counts":
         counts = np.nansum(floats(result["returns"]), axis=0)
         return [Grid("Counts", rows, result["stimuli"], counts, "stimulus", "response")]
     title = (result["readout"] or "score").capitalize()
     grid = Grid(title, rows, result["stimuli"], known_mean(result["returns"]), "trained", "tested")
     grid = grid._replace(quantity=result.get("stimulus", "stimulus"))
-    row_colours = _colours(result, result["trained"])
+    row_colours = [] if "mixture" in result else _colours(result, result["trained"])
     return [
         grid._replace(row_colours=row_colours, column_colours=_colours(result, result["stimuli"]))
     ]
@@ -197,9 +199,10 @@ def _transfer(result: Json) -> list[Panel]:
     order = np.argsort(stimuli) if are_numbers else np.arange(len(stimuli))
     p = floats(result["directed"])[np.ix_(order, order)]
     steps = np.arange(1, len(order))
+    ways = ("to larger", "to smaller") if are_numbers else ("to later", "to earlier")
     series = [
         Series(way, steps, [float(known_mean(p.diagonal(sign * k))) for k in steps])
-        for way, sign in {"to larger": 1, "to smaller": -1}.items()
+        for way, sign in zip(ways, (1, -1))
     ]
     title = "Score" if floor_of(result) is None else "Score above the floor"
     panels: list[Panel] = [Chart(f"{title}, by direction", "stimuli apart", series)]
@@ -242,7 +245,8 @@ def records(result: Json) -> Iterator[Record]:
             column: result["returns"][seed][i][j],
             "learned": (trained[i], first + seed) not in failed,
             "g": result["g"] and result["g"][i][j],
-            "measure": result.get("measure", "greedy return"),
+            "measure": result["measure"],
+            "mixture": " + ".join(map(label, result.get("mixture", ()))),
             **asked,
         }
 

@@ -106,7 +106,7 @@ class HuePSE(Hue):
             "gain_ci": comparison["mean_difference_ci"],
             "gradients": gradients,
             "comparisons": [comparison],
-            "verdict": f"{finding} On the two trained hues it is: {means_in_words(own, '.2f')}.",
+            "verdict": f"{finding} The means on the trained hues: {means_in_words(own, '.2f')}.",
             "notes": [f"{name}: {x}" for name, each in gradients.items() for x in each["remarks"]],
         }
 

@@ -103,7 +103,7 @@ class PSM(Study):
         verdict = (
             "Transfer by PSM disagrees less with the best policy than transfer by bisimulation in "
             f"{(lead > TOLERANCE).sum()} of 4 pairs, and more in {(lead < -TOLERANCE).sum()}. "
-            f"The bound holds at every state in {held}."
+            f"The bound holds at every state of {held} of the 4."
         )
         return {"conditions": conditions, "verdict": verdict, "notes": []}
 
@@ -136,7 +136,7 @@ def _pair_panels(pair: Json, most: int | None) -> list[Panel]:
         nearest = np.arange(len(d))[:, None] == pair[f"{name}_match"]
         shown = d[:most, :most]
         rows, columns = map(range, shown.shape)
-        heading = f"{title}, where o is the nearest"
+        heading = f"{title} in {pair['label']}; o is the nearest"
         panels.append(
             Grid(heading, rows, columns, shown, "state x", "state y", nearest[:most, :most])
         )

@@ -63,7 +63,7 @@ def stepping_value(subjects: Subjects, facing: Array) -> Array:
 class Room(Gradient):
     """The room is a table, so an agent is scored exactly, from every start."""
 
-    cost = "15 s"
+    cost = "11 s"
     paper = {"agent": "ppo", "obs": "pixels"}
     known_floor = 0.0
 

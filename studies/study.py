@@ -183,7 +183,8 @@ def methods_table(result: Json, columns: Mapping[str, ByMethod], form: str) -> W
     rows = [["", *columns]]
     for method in next(iter(columns.values())):
         rows.append([method, *(_spread(column[method], form) for column in columns.values())])
-    return table(f"Mean (standard deviation) over {result['settings']['seeds']} seeds", rows)
+    seeds = result["settings"]["seeds"]
+    return table(f"Mean (standard deviation) over {seeds} seeds" if seeds > 1 else "One seed", rows)
 
 
 def _spread(by_seed: Array, form: str) -> str:

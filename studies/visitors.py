@@ -175,7 +175,7 @@ class Visitors(Gym):
         if means.max() - facts["chance"] > 3 * abs(data["own_returns"][0].mean() - facts["chance"]):
             best = in_words(self.stimuli()[means.argmax()])
             warning += f" It is best at {best}: if the agent trained there, add --trained {best}."
-        return facts | {"warning": warning}
+        return facts | {"warning": warning, "is_lost": True}
 
     def remarks(self, data: Data) -> list[str]:
         """Say what the agents are taken to have trained on."""

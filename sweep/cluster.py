@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -24,11 +25,15 @@ def connect(scheduler: str) -> Iterator[Executor]:
         client = Client(scheduler, timeout=5, set_as_default=False)
     except (OSError, ValueError):
         raise InputError(f"no Dask scheduler answers at {scheduler}") from None
+    hush = logging.getLogger("distributed.client")  # which prints tracebacks as it tries again
+    level = hush.level
+    hush.setLevel(logging.CRITICAL + 1)
     try:
         yield client.get_executor(pure=False)
     finally:
         with contextlib.suppress(OSError):  # a lost scheduler does not answer this either
             client.close(timeout=2)
+        hush.setLevel(level)
 
 
 def is_dask(executor: Executor) -> bool:

@@ -1,5 +1,6 @@
 """A run on disk. Reading it never disturbs the run."""
 
+import contextlib
 import itertools
 import time
 from pathlib import Path
@@ -15,6 +16,7 @@ from .locks import in_use, is_live, locked
 from .program import AS_IMPORTED, Program
 from .resources import check_disk
 
+EARLIER = "earlier.json"  # the result of a run's first seeds, until that of all is there
 STOP = "stop"  # a file by which anyone, on any machine, asks a live run to stop
 
 
@@ -50,10 +52,10 @@ def find_runs() -> list[Path]:
 
 def state(path: Path) -> str:
     """Return running, finished, failed or interrupted."""
-    if (path / "result.json").exists():
-        return "finished"
     if is_live(path):
         return "running"
+    if (path / "result.json").exists():
+        return "finished"
     status = read_json(path / "status.json") or {}
     return "failed" if status.get("error") else "interrupted"
 
@@ -125,7 +127,8 @@ class Folder:
         check_disk(launch.needs, sum(map(len, added)), self.path)
         jobs = self.plan["jobs"] + [cells for cells in added if cells]
         with locked(self.path):
-            (self.path / "result.json").unlink(missing_ok=True)
+            with contextlib.suppress(FileNotFoundError):
+                (self.path / "result.json").replace(self.path / EARLIER)
             self.plan |= launch.asked | {"settings": launch.plan["settings"], "jobs": jobs}
             write_json(self.path / "run.json", self.plan)
 
@@ -224,6 +227,9 @@ class Folder:
             return result
         if path.exists():
             raise InputError(f"{path} is damaged: run the same command to rebuild it")
+        if earlier := read_json(self.path / EARLIER):
+            note = "The seeds that were added are unfinished, so this is the result without them."
+            return earlier | {"notes": [note, *earlier["notes"]]}
         now = self.progress()
         advice = "wait for it" if now.state == "running" else "run the same command to resume it"
         raise InputError(f"{self.path} has no result yet ({now.state} at {now.done:.0%}): {advice}")

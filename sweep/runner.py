@@ -24,7 +24,7 @@ from ..support import About, Checked, InputError, Json
 from ..support.seeding import seed_globals
 from . import cluster
 from .files import plain, read_json, replacing, write_json
-from .folder import STOP, Folder, Launch
+from .folder import EARLIER, STOP, Folder, Launch
 from .inputs import MISSING, Inputs, measure
 from .job import Cell, Data, Job, Outputs, Paused
 from .locks import locked
@@ -118,7 +118,6 @@ class _Attempt:
         self.inputs = folder.inputs()
         self.todo = folder.unfinished()
         self.watchers: list[Callable[[], None]] = []  # which are called while it waits
-        (folder.path / "result.json").unlink(missing_ok=True)
         (folder.path / STOP).unlink(missing_ok=True)
         (folder.path / "jobs").mkdir(exist_ok=True)
         for draft in folder.path.rglob(".*.tmp"):
@@ -252,6 +251,7 @@ class _Attempt:
         self.agree(answer.inputs)
         heading = {key: self.launch.plan[key] for key in ("study", "kind", "settings")}
         write_json(self.folder.path / "result.json", heading | answer.value)
+        (self.folder.path / EARLIER).unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

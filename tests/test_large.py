@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import saved
+from conftest import GENGRAD, saved
 from test_sweep import wait_for
 
 import gengrad
@@ -292,3 +293,24 @@ def test_a_game_with_another_screen_is_played(game):
         seen = env.step(0)[0]
     assert env.unwrapped.ale.getScreenDims() != (210, 160)
     assert seen.shape == (84, 84, 1) and seen.std() > 0
+
+
+def test_a_cluster_with_no_workers_and_a_lost_scheduler_are_named():
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=0, **options) as cluster:
+        words = [*GENGRAD, "run", "psm", "--out", "run", "--scheduler", cluster.scheduler_address]
+        run = subprocess.Popen(words, stderr=subprocess.PIPE, text=True)
+        wait_for(
+            lambda: Path("run/status.json").exists() and sweep.Folder("run").progress().waiting
+        )
+    error = run.communicate(timeout=60)[1]
+    assert "has no workers" in error and "was lost" in error.splitlines()[-1]
+    assert run.returncode == 1 and "Traceback" not in error
+
+
+def test_an_update_never_waits_for_the_device():
+    weight = torch.ones(3, device="meta", requires_grad=True)  # whose values cannot be asked for
+    optimiser = torch.optim.SGD([weight])
+    pse.networks.descend(optimiser, weight.square().sum(), 0.1)
+    assert weight.grad.is_meta

@@ -1,5 +1,6 @@
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import gymnasium as gym
@@ -156,6 +157,10 @@ def test_a_mixture_with_a_normaliser_is_trained_extended_probed_and_taken_away()
     first = gengrad.run(normalised_gauge, seeds=1, **settings)
     assert first.trained == [0] and first.mixture == [-0.1, 0.1] and first.own.item() > 7
     old_job = Path("run/jobs/0000.npz").stat().st_mtime_ns
+    with ThreadPoolExecutor(1) as broken, pytest.raises(RuntimeError):
+        broken.shutdown()
+        gengrad.run(normalised_gauge, seeds=2, executor=broken, **settings)
+    assert gengrad.load("run")["returns"] == first["returns"]
     more = gengrad.run(normalised_gauge, seeds=2, **settings)
     assert more.returns.shape == (2, 1, 4) and more["returns"][0] == first["returns"][0]
     assert Path("run/jobs/0000.npz").stat().st_mtime_ns == old_job

@@ -1,3 +1,5 @@
+import errno
+import functools
 import json
 import os
 import resource
@@ -6,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+import types
 from pathlib import Path
 
 import numpy as np
@@ -216,3 +219,80 @@ def test_closed_pipes_change_neither_a_run_nor_its_status(flags, status):
     os.close(pipe)
     assert done.returncode == status
     assert sweep.state(Path("run")) == ("failed" if status else "finished")
+
+
+@pytest.mark.parametrize("number", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_a_file_system_with_no_locks_is_named_and_its_runs_are_still_listed(hue, number):
+    shutil.copytree(hue.folder, "runs/done")
+    shutil.copytree(hue.folder, "runs/cut", ignore=shutil.ignore_patterns("result.json"))
+    Path("runs/cut/lock").touch()
+    status = sweep.Folder("runs/cut").status() | {"pid": 2**22 + 1}
+    sweep.files.write_json(Path("runs/cut/status.json"), status)
+    code = (
+        "import fcntl, os\n"
+        f"def refuse(*_): raise OSError({number}, os.strerror({number}))\n"
+        "fcntl.flock = refuse\n"
+        "import gengrad; gengrad.main()"
+    )
+
+    def without_locks(*words):
+        return subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
+
+    listed = without_locks("list").stdout
+    assert "finished" in listed and "interrupted" in listed
+    done = without_locks("run", "psm")
+    assert done.returncode == 2 and "no locks" in done.stderr and done.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("listing", "files", "limits"),
+    [
+        (
+            "0::/system.slice/slurmstepd.scope/job_7/step_0/user/task_0",
+            {
+                "system.slice/slurmstepd.scope/job_7/step_0/user/task_0/memory.max": "max",
+                "system.slice/slurmstepd.scope/job_7/memory.max": "4000",
+                "system.slice/slurmstepd.scope/job_8/memory.max": "1",
+            },
+            [4000],
+        ),
+        (
+            "5:cpu,cpuacct:/slurm\n4:memory:/slurm/uid_1/job_7/step_0\n0::/",
+            {
+                "memory/slurm/uid_1/job_7/memory.limit_in_bytes": "3000",
+                "memory/memory.limit_in_bytes": "9223372036854771712",
+            },
+            [3000, 9223372036854771712],
+        ),
+        ("0::/docker/abc", {"memory.max": "2000"}, [2000]),  # a container sees its own at the root
+    ],
+)
+def test_the_jobs_own_memory_limit_is_found(listing, files, limits):
+    named = {f"sys/fs/cgroup/{name}": x for name, x in files.items()} | {
+        "proc/self/cgroup": listing
+    }
+    for name, text in named.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text + "\n")
+    assert list(sweep.resources.cgroup_limits(Path())) == limits
+
+
+def test_workers_are_sized_by_the_jobs_memory_and_the_gpus(monkeypatch):
+    monkeypatch.setattr(sweep.resources, "cores", lambda: 64)
+    monkeypatch.setattr(sweep.resources, "cgroup_limits", lambda root: [7.1e9])
+    monkeypatch.setattr("psutil.virtual_memory", lambda: types.SimpleNamespace(total=1e12))
+    fitting = functools.partial(sweep.resources.fitting_workers, sweep.Needs(memory=6e8), 99)
+    assert (fitting(None, None), fitting(None, 80e9), fitting(None, 2.5e9)) == (7, 5, 2)
+    with pytest.raises(ValueError, match=r"this job may use 7\.1 GB"):
+        fitting(8, None)
+
+
+def test_commands_that_need_no_torch_never_import_it_in_workers_either():
+    Path("site").mkdir()
+    Path("site/torch.py").write_text("open('imported', 'w').close()")
+    Path("mine.py").write_text("def policy(seen): return int(seen[2] > 0)")
+    env = os.environ | {"PYTHONPATH": "site", "LOKY_MAX_CPU_COUNT": "2"}
+    probe = "probe mine.py --env CartPole-v1 --vary length --values 1 2 --episodes 1"
+    for line in "run psm", probe, "run hue --help":
+        assert cli(*line.split(), env=env).returncode == 0
+    assert not Path("imported").exists()

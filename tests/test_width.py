@@ -158,7 +158,7 @@ def test_a_mixtures_width_runs_from_its_mean_and_a_hole_is_named():
     facts = {"mixture": [3, 9], "own": [[1.0]]}
     result = law.fit_law(scores, 0, stimuli=X, trained=[6], facts=facts)
     assert result["width"] == pytest.approx(3 + 1.5 * np.log(2) ** 0.5, rel=0.02)
-    assert "collapses between" in result["verdict"] and "Left out" not in str(result["notes"])
+    assert "collapses between" in result["warning"] and "Left out" not in str(result["notes"])
 
 
 @pytest.mark.parametrize("first_seed", [0, 10])
@@ -169,3 +169,19 @@ def test_a_files_groups_are_paired_by_the_numbers_of_their_seeds(first_seed):
             for (seed, _, x), score in np.ndenumerate(gradient(3, trained=[0], noise=0.01)):
                 print(f"{name},{first + seed},0,{x},{score}", file=file)
     assert gengrad.fit("groups.csv", floor=0).comparisons[0].paired == (first_seed == 0)
+
+
+def test_one_small_drop_at_the_end_is_no_floor():
+    result = fitted(np.array([[500, 500, 500, 500, 467.0]]), [0.5], [0.25, 0.5, 1, 2, 4])
+    assert result.floor is result.width is None and result.shape in ("flat", "undetermined")
+
+
+def test_a_mixture_is_compared_with_the_agents_of_its_own_stimuli_and_not_of_its_mean():
+    each = fitted(gradient(2, 2, noise=0.01), floor=0)
+    scores = gradient(2, 2, [3, 9], noise=0.01).max(1, keepdims=True)
+    facts = {"mixture": [3, 9], "own": np.ones((5, 1))}
+    mixed = gengrad.sweep.plain(law.fit_law(scores, 0, stimuli=X, trained=[6], facts=facts))
+    assert mixed["beta"] == pytest.approx(2, rel=0.1)
+    (found,) = gengrad.compare(each, mixed).comparisons
+    assert found.mean_difference == pytest.approx(scores.mean() - each.returns[:, [3, 9]].mean())
+    assert "trained on 3.0, 9.0" in found.verdict

@@ -22,8 +22,10 @@ def harmless(words: str, style: str = "") -> Text:
 
 
 def gist(error: Exception) -> str:
-    """Return the last lines of an error, which for a traceback say the most."""
-    return "\n".join(str(error).splitlines()[-2:])
+    """Return an error in brief: of a traceback, the last place and the cause."""
+    lines = str(error).splitlines()
+    places = [line.strip() for line in lines if line.startswith('  File "')]
+    return f"{lines[-1]} ({places[-1]})" if places else " ".join(lines[-2:])
 
 
 class Field(Input):

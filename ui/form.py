@@ -10,6 +10,7 @@ from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.widgets import Input, Label, Select, Static
 
+from .. import plots
 from ..studies import command, console
 from ..support import InputError
 from .dialogs import USERS_ERRORS, Field, gist, harmless
@@ -109,6 +110,12 @@ class Form(Page):
         Binding("escape", "app.pop_screen", "cancel", key_display="esc"),
         Binding("question_mark", "help", "help", key_display="?", priority=True),
     ]
+    KEYS = {
+        "up, down": "go to another setting",
+        "left, right, space": "change a choice; list the choices",
+        "enter": "start the run",
+        "esc": "go back",
+    }
     AUTO_FOCUS = "Field"
 
     def __init__(self, words: Sequence[str]) -> None:
@@ -123,7 +130,7 @@ class Form(Page):
     def compose(self) -> ComposeResult:
         """Lay the form out."""
         with Rows() as rows:
-            rows.border_title = self.settings.title()
+            rows.border_title = plots.shortened(self.settings.title(), self.app.size.width - 6)
             rows.border_subtitle = "empty is the default; * is changed"
             for name, row in self.rows.items():
                 if name in HEADINGS:

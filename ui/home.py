@@ -66,6 +66,7 @@ class Home(Page):
     """The studies, what one of them asks, and the runs."""
 
     BINDINGS = [
+        *LEAVING,
         Binding("tab", "app.focus_next", "panel", key_display="tab"),
         Binding("slash", "filter", "filter", key_display="/"),
         Binding("o", "compare", "compare"),
@@ -75,7 +76,6 @@ class Home(Page):
         Binding("s", "stop", "stop"),
         Binding("r", "resume", "resume"),
         Binding("escape", "clear", show=False),
-        *LEAVING,
     ]
 
     def __init__(self) -> None:

@@ -36,7 +36,7 @@ KEYS = {
     "e": "export the view as .svg, .png or .pdf, or the numbers as .csv",
     "esc, q": "go back; quit. Runs go on",
 }
-LEAVING = [
+LEAVING = [  # first in the footer, so that a narrow screen keeps them
     Binding("question_mark", "help", "help", key_display="?"),
     Binding("q", "app.leave", "quit"),
 ]
@@ -46,6 +46,7 @@ class Page(Screen[None]):
     """A screen that looks for changes every second, and acts on runs."""
 
     app: "Gengrad"
+    KEYS = KEYS
 
     def __init__(self) -> None:
         super().__init__()
@@ -114,7 +115,7 @@ class Page(Screen[None]):
 
     def action_help(self) -> None:
         """Explain the terms on the screen, and the keys."""
-        sections = [plots.table("Keys", list(KEYS.items()))]
+        sections = [plots.table("Keys", list(self.KEYS.items()))]
         if meanings := glossary.explained(self.words_on_screen()):
             sections.insert(0, reports.terms(meanings)._replace(title="Words on this screen"))
         self.app.push_screen(Help(sections))

@@ -28,7 +28,14 @@ STEP_SECONDS = 0.3
 class Play(Page):
     """The matrix with a cursor, beside the room."""
 
+    KEYS = {
+        "arrows, h, j, k, l": "pick a trained stimulus (down) and a tested one (across)",
+        "enter": "play from another start",
+        "n": "play the next seed's agent",
+        "esc, q": "go back; quit",
+    }
     BINDINGS = [
+        *LEAVING,
         Binding("down,j", "move(1, 0)", "pick a cell", key_display="arrows"),
         Binding("up,k", "move(-1, 0)", show=False),
         Binding("left,h", "move(0, -1)", show=False),
@@ -36,7 +43,6 @@ class Play(Page):
         Binding("enter,space", "again(1, 0)", "new start", key_display="enter"),
         Binding("n", "again(0, 1)", "next seed"),
         Binding("escape", "app.pop_screen", "back", key_display="esc"),
-        *LEAVING,
     ]
 
     def __init__(self, folder: Folder, result: Json) -> None:

@@ -25,6 +25,7 @@ class Run(Page):
     """A run's state and verdict, which stay in view, and under a row of tabs the chosen view."""
 
     BINDINGS = [
+        *LEAVING,
         *(
             Binding(str(n), f"view({n - 1})", "views", key_display="1-9", show=n == 1)
             for n in range(1, 10)
@@ -43,7 +44,6 @@ class Run(Page):
         Binding("c", "change", "change"),
         Binding("g", "log", show=False),
         Binding("escape", "app.pop_screen", "back", key_display="esc"),
-        *LEAVING,
     ]
 
     def __init__(self, folders: list[Folder]) -> None:
@@ -120,6 +120,9 @@ class Run(Page):
         for sentence in reports.headline(self.result) if self.result else []:
             wrapped = plots.wrap([sentence], width)
             if lines and len(lines) + len(wrapped) > height // 3:
+                lines[-1].append(
+                    " (more: Notes)" if lines[-1].cell_len + 14 <= width else "", "dim"
+                )
                 break
             lines += wrapped
         return lines[: max(height // 2, 2)]
@@ -182,7 +185,7 @@ class Run(Page):
         if len(self.folders) == 1:
             views |= reports.live(self.folder().plan, self.now)
         words.append(plots.Words("The same from a shell", self.commands()))
-        views["Figures"] = [x for x in words if not isinstance(x, plots.Words) or x.lines]
+        views["Notes"] = [x for x in words if not isinstance(x, plots.Words) or x.lines]
         return {name: panels for name, panels in views.items() if panels}
 
     def commands(self) -> list[str]:

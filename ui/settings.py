@@ -1,8 +1,10 @@
 """A command line as the rows of a form, and back."""
 
 import contextlib
+import re
 import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from ..studies import STUDIES, Study, command, configure, probing
 from ..studies.own import Own
@@ -138,9 +140,12 @@ class Settings:
         if self.fields[name].kind is bool:
             return [command.flag(name if text == "True" else f"no_{name}")]
         words = []
+        is_list = self.fields[name].depth > 0
+        is_several = is_list or name == "learner" or (name == "source" and not Path(text).exists())
         for part in text.split(";") if name in command.BY_PARAMETER else [text]:
             words += [] if name in NEEDED else [command.flag(name)]
-            words += _split(part, is_list=self.fields[name].depth > 0)
+            is_quoted = part.strip().startswith(("'", '"'))
+            words += _split(part, is_list) if is_several or is_quoted else [part.strip()]
         return words
 
     def words(self) -> list[str]:
@@ -175,11 +180,13 @@ class Settings:
     def blamed(self, message: str) -> str | None:
         """Return the row that an error is most likely about."""
         words = [word.strip("-,:;.'") for word in message.split()]
+        quoted = re.findall(r"'([^']+)'", message)
         names = {name.removeprefix(LEARNER): name for name in self.defaults()}
         named = [names[word] for word in words if word in names]
         typed = [name for name in named if self.texts.get(name)]
         holding = [x for x in names.values() if set(self.texts.get(x, "").split()) & set(words)]
-        return next(iter(typed or holding or named), None)
+        cited = [name for name in holding if set(self.texts[name].split()) & set(quoted)]
+        return next(iter(cited or typed or holding or named), None)
 
 
 def _split(text: str, is_list: bool) -> list[str]:
