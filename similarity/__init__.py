@@ -1,6 +1,7 @@
 """The similarity K of actions: checked, estimated from experience, and read off a network.
 
 discovery   K from an agent's own transitions
+outcomes    the same in a finite task
 coupling    how far a network already moves alike actions together
 """
 

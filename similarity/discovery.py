@@ -5,6 +5,7 @@ import numpy as np
 from ..envs import Batch, Step
 from ..support import Array, Json
 from ..support.learners import TabularConfig
+from .outcomes import numbered, similarity_of_outcomes
 
 MOST_STEPS = 20_000
 
@@ -52,11 +53,6 @@ class Discovery:
         self.steps = [Step(*parts) for parts in zip(*state["steps"])]
 
 
-def _numbered(values: Array) -> Array:
-    """Number the distinct values from 0."""
-    return np.unique(values, return_inverse=True)[1]
-
-
 def similarity_of_effects(state: Array, action: Array, effect: Array) -> Array:
     """Return K among the actions tried, by how alike their mean effects are.
 
@@ -64,7 +60,7 @@ def similarity_of_effects(state: Array, action: Array, effect: Array) -> Array:
     plus an offset for each action. Each part of the effect counts by how much of it the action
     explains. K falls from 1 to 0 as two offsets come about a fifth of the typical distance apart.
     """
-    action = _numbered(action)
+    action = numbered(action)
     actions = action.max() + 1
     x = (state - state.mean(0)) / (state.std(0) + 1e-9)
     i, j = np.triu_indices(min(x.shape[1], 12))
@@ -93,31 +89,3 @@ def _robust_regression(design: Array, target: Array) -> tuple[Array, Array]:
         noise = np.median(squared_miss, axis=0) / 0.455 + 1e-12  # the median of a squared normal
         weight = 1 / (1 + (squared_miss / noise).mean(1) / 4)
     return coefficients, noise
-
-
-def similarity_of_outcomes(state: Array, action: Array, reward: Array, after: Array) -> Array:
-    """Return K among the actions tried in a finite task, by how alike their outcomes are.
-
-    That is the cosine between two actions' frequencies of outcomes, over the states that both were
-    tried in. K is 0 at a cosine of 0.8, and 1 at 0.95.
-    """
-    action = _numbered(action)
-    state = _numbered(state)
-    reward = _numbered(reward)
-    key = (state * (after.max() + 1) + after) * (reward.max() + 1) + reward
-    _, first, outcome = np.unique(key, return_index=True, return_inverse=True)
-    state_of_outcome = state[first]
-    tries = _tally(action, state)
-    frequency = _tally(action, outcome) / tries[:, state_of_outcome].clip(1)
-    was_tried = 1.0 * (tries > 0)
-    # squared_length[a, b] is that of a's frequencies, over the states in which b was tried too.
-    squared_length = frequency**2 @ was_tried[:, state_of_outcome].T
-    cosine = frequency @ frequency.T / np.sqrt(squared_length * squared_length.T + 1e-12)
-    has_enough_states = was_tried @ was_tried.T >= 5
-    return np.asarray(((cosine - 0.8) / 0.15).clip(0, 1) * has_enough_states)
-
-
-def _tally(row: Array, column: Array) -> Array:
-    counts = np.zeros((row.max() + 1, column.max() + 1))
-    np.add.at(counts, (row, column), 1)
-    return counts

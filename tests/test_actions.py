@@ -10,6 +10,7 @@ from gymnasium.utils.env_checker import check_env
 import gengrad
 from gengrad import agents, envs, law, simulators
 from gengrad.similarity import Discovery
+from gengrad.similarity.outcomes import similarity_of_outcomes
 
 
 class Echo(gym.Env):
@@ -129,6 +130,28 @@ def test_k_is_discovered_from_random_play_in_any_order(task, copies):
         history.remember(batch.step(rng.integers(batch.actions, size=(2, 1))))
     del batch.action_set
     assert abs(history.estimate() - actions.similarity).mean() < 0.03
+
+
+@pytest.mark.parametrize("copies", [1, 5, 50])
+def test_k_is_discovered_on_slippery_ice(copies):
+    """With 50 copies, an action is tried 30 times in all, and any two may slip the same way."""
+    rng = np.random.default_rng(copies)
+    ice = envs.Tables(simulators.finite(gym.make("FrozenLake-v1")), [0, 0], 1, rng)
+    actions = envs.duplicate(4, copies).shuffled(rng)
+    batch = envs.Enlarged(ice, actions, rng)
+    history = Discovery(batch, agents.Config(steps=6000))
+    for _ in range(6000):
+        history.remember(batch.step(rng.integers(batch.actions, size=(2, 1))))
+    k = history.estimate()
+    assert k[:, actions.similarity == 1].mean() > 0.9
+    assert k[:, actions.similarity == 0].mean() < 0.01
+
+
+def test_more_distinct_actions_than_kinds_are_not_lumped_together():
+    """Each of 40 actions leads to a state of its own."""
+    state, action = np.random.default_rng(0).integers(40, size=(2, 4000))
+    k = similarity_of_outcomes(state, action, np.zeros(4000), after=action)
+    assert np.array_equal(k, np.eye(40))
 
 
 def test_the_oracle_and_the_learned_k_lead_on_a_finite_task():
