@@ -150,6 +150,7 @@ def descend(x: Array, pairs: Pairs, p: float, steps: int, tolerance: float) -> t
     """
     x = x - x.mean(2, keepdims=True)
     x /= np.sqrt((x**2).sum((0, 2), keepdims=True)) + 1e-300  # stress ignores place and scale
+    x *= 10  # so that the first step, whose length is 1, does not overshoot
     return many_starts.minimise(lambda x: squared_stress(x, pairs, p), x, steps, tolerance)
 
 

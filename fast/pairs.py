@@ -35,6 +35,8 @@ class Pairs:
         self.has_ties = len(self.tied) > 0
         if self.has_ties:
             self.run_starts = np.flatnonzero(begins_run)
+            self.run_lengths = np.diff(self.run_starts, append=len(order))
+            self.run_weights = np.add.reduceat(self.weighted(np.ones(len(order))), self.run_starts)
             self.run_of_tied = np.cumsum(begins_run)[self.tied]
 
     def __len__(self) -> int:
@@ -68,10 +70,9 @@ class Pairs:
 
     def rising_fit_with_ties_pooled(self, d: Array) -> Array:
         """Return the same, with one value for each run of ties."""
-        total = np.add.reduceat(self.weighted(d), self.run_starts, axis=1)
-        mass = np.add.reduceat(self.weighted(np.ones_like(d)), self.run_starts, axis=1)
-        lengths = np.diff(self.run_starts, append=len(self))
-        return _isotonic(total / mass, mass).repeat(lengths, axis=1)
+        means = np.add.reduceat(self.weighted(d), self.run_starts, axis=1) / self.run_weights
+        fit = _isotonic(means, np.broadcast_to(self.run_weights, means.shape))
+        return fit.repeat(self.run_lengths, axis=1)
 
     def rising_fit_with_ties_sorted(self, d: Array) -> Array:
         """Return the same, with each run of ties in its best order, which is that of d."""

@@ -92,7 +92,7 @@ class Search:
 
     def finish(self, x: Array) -> tuple[Array, float]:
         """Descend from one start [dimension, point] to the end, on all the pairs."""
-        tolerance = 1e-9 if self.pairs.n < 100 else 1e-6
+        tolerance = 1e-9 if self.pairs.n < 100 else 1e-5
         x, s2 = self.descend(x[:, None], self.pairs, self.p, 1000, tolerance)
         return x[:, 0], float(s2[0])
 
