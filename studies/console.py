@@ -20,7 +20,7 @@ from typing import NamedTuple, NoReturn
 from rich.console import Console
 
 from .. import plots, sweep
-from ..support import InputError
+from ..support import InputError, require
 from ..sweep import Folder, Launch, Options, Pool, RunError
 from ..sweep.inputs import files_among
 from ..sweep.runner import local_workers
@@ -51,6 +51,8 @@ class Order(NamedTuple):
 def prepare(args: argparse.Namespace, pool: Pool | None = None) -> Order:
     """Check a `run` or `probe` command, and make or find its folder."""
     options = command.options_in(args)
+    if options.scheduler:
+        require("cluster")
     if args.save:
         reports.check_destination(args.save)
     study = args.study if args.command == "run" else Probe.of(command.sources_in(args))

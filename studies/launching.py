@@ -7,7 +7,6 @@ behind in a notebook, is run only once, and always meets its modules as they are
 import contextlib
 import dataclasses
 import functools
-import importlib.metadata
 import json
 import os
 import pickle
@@ -25,7 +24,7 @@ from ..support.fields import check
 from ..sweep import Launch, RunError, digest, plain, program
 from ..sweep.fingerprints import fingerprint
 from ..sweep.inputs import measure
-from ..sweep.resources import cores, device_memory, machine_memory
+from ..sweep.resources import cores, device_memory, installed_versions, machine_memory
 from ..sweep.workers import Call, Pool, Tools, Worker
 from .catalogue import STUDIES
 from .files import read_study_file
@@ -124,7 +123,7 @@ def _scout(request: bytes, tools: Tools) -> Launch:
         ),
         "rows": study.rows(),
         "jobs": study.jobs(),
-        "versions": _versions(study),
+        "versions": installed_versions(LIBRARIES + study.libraries),
         **study.particulars(),
     }
     needs = study.needs()
@@ -189,11 +188,3 @@ def _asked(wanted: Wanted, study: Study, given: Given) -> Json:
     if wanted not in STUDIES:
         asked["file"] = str(Path(wanted).resolve())
     return asked
-
-
-def _versions(study: Study) -> dict[str, str]:
-    versions = {"gengrad": sys.modules["gengrad"].__version__}
-    for name in LIBRARIES + study.libraries:
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[name] = importlib.metadata.version(name)
-    return versions

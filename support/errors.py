@@ -35,7 +35,7 @@ def require(extra: str) -> None:
     """Refuse to go on without an extra, and say how to install it."""
     if importlib.util.find_spec(EXTRAS[extra]) is not None:
         return
-    advice = f'pip install ".[{extra}]" in gengrad\'s checkout'
+    advice = f'pip install ".[{extra}]" in gengrad\'s checkout, or with its wheel for the dot'
     since, obstacle = OBSTACLES.get(extra, ((4, 0), ""))
     if sys.version_info >= since:
         advice += f". On Python {since[0]}.{since[1]} and later, {obstacle}"

@@ -4,12 +4,18 @@ import contextlib
 import functools
 import logging
 import os
+import pickle
+import socket
+import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
+from typing import TypeVar
 
 from ..support import InputError, Json, require
 from .workers import KEPT, Post, RunError
+
+Value = TypeVar("Value")
 
 LOOK_EVERY = 3  # seconds
 SILENCE = 60  # seconds, after which a scheduler counts as lost
@@ -39,6 +45,21 @@ def connect(scheduler: str) -> Iterator[Executor]:
 def is_dask(executor: Executor) -> bool:
     """Say whether an executor is a Dask client's."""
     return hasattr(getattr(executor, "_client", None), "subscribe_topic")
+
+
+def sealed(work: Callable[[], Value]) -> Callable[[], Value]:
+    """Return work that a worker without gengrad can take, and refuse. Unsealed, it would die."""
+    packed = pickle.dumps(work)
+
+    def unseal() -> "Value":  # an inner function travels whole, and this one names nothing of ours
+        try:
+            unpacked: Callable[[], Value] = pickle.loads(packed)
+        except ImportError as error:
+            where = f"{sys.executable} on {socket.gethostname()}"
+            raise ImportError(f"a worker's Python, {where}, cannot import {error.name}") from None
+        return unpacked()
+
+    return unseal
 
 
 @contextlib.contextmanager

@@ -1,9 +1,13 @@
-"""Refuse a run that the machine cannot hold."""
+"""Refuse a run that a machine cannot hold, or has other libraries for."""
 
 import contextlib
+import importlib.metadata
 import shutil
-from collections.abc import Iterator
+import socket
+import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import psutil
 from loky import cpu_count
@@ -14,6 +18,36 @@ from .job import Needs
 PYTHON_BYTES = 4e8  # what Python and torch take in each worker
 CUDA_HOST_BYTES = 1e9  # what CUDA's libraries add to that, by a rough guess
 CUDA_CONTEXT_BYTES = 6e8  # and what a worker's context takes on the GPU
+
+
+class Demands(NamedTuple):
+    """What a run asks of each worker, which may be on another machine."""
+
+    versions: dict[str, str]
+    needs: Needs
+
+    def check_here(self, device: str) -> None:
+        """Refuse to work with other libraries, without the device, or in too little memory."""
+        here = installed_versions(self.versions)
+        for name, version in self.versions.items():
+            found = here.get(name, "(none)")
+            if found.partition("+")[0] != version.partition("+")[0]:  # a build, such as +cpu
+                raise InputError(
+                    f"a worker on {socket.gethostname()} has {name} {found}, and this run has "
+                    f"{version}: install the same there"
+                )
+        device_memory(device)
+        if device == "cpu":
+            fitting_workers(self.needs, jobs=1, asked=1, gpu_memory=None)
+
+
+def installed_versions(libraries: Iterable[str]) -> dict[str, str]:
+    """Return the versions of gengrad, and of those libraries that are installed."""
+    versions = {}
+    for name in libraries:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
+    return versions | {"gengrad": sys.modules["gengrad"].__version__}
 
 
 def device_memory(device: str) -> float | None:
@@ -73,10 +107,12 @@ def fitting_workers(needs: Needs, jobs: int, asked: int | None, gpu_memory: floa
     count = min(asked or max(most, 1), jobs)
     for place, (each, room) in places.items():
         if count * each > room:
-            advice = "fewer --workers, or " if count > 1 else ""
+            advice = "use fewer --workers" if each <= room else "ask for more, as by Slurm's --mem"
+            if needs.memory > PYTHON_BYTES:
+                advice += ", or use a smaller network, batch or replay"
             raise InputError(
                 f"this run needs {count * each / 1e9:,.1f} GB of memory with --workers {count}, "
-                f"and {place} {room / 1e9:.1f} GB: use {advice}a smaller network, batch or replay"
+                f"and {place} {room / 1e9:.1f} GB: {advice}"
             )
     return count
 

@@ -28,7 +28,7 @@ from .folder import EARLIER, STOP, Folder, Launch
 from .inputs import MISSING, Inputs, measure
 from .job import Cell, Data, Job, Outputs, Paused
 from .locks import locked
-from .resources import device_memory, fitting_workers
+from .resources import Demands, fitting_workers
 from .workers import (
     KEPT,
     Answer,
@@ -146,6 +146,7 @@ class _Attempt:
         work = functools.partial(
             _work,
             self.launch.study,
+            Demands(self.launch.plan["versions"], self.launch.needs),
             plan["settings"],
             plan["jobs"][job],
             saved.read_bytes() if saved.exists() else b"",
@@ -201,6 +202,8 @@ class _Attempt:
         except RunError as error:
             pause = "" if str(error).endswith("\n") else " "
             return RunError(f"{error}{pause}Job {job} failed. {KEPT}")
+        except ImportError as error:
+            return RunError(f"Job {job} could not be run: {error}. {KEPT}")
         except Exception as error:  # the executor's own
             return RunError(f"Job {job} could not be run: {error!r}. {KEPT}")
         try:
@@ -285,10 +288,12 @@ def _submitter(
         elif cluster.is_dask(executor):
             post_for = stack.enter_context(cluster.relay(executor, hear))
             attempt.watchers.append(cluster.Watcher(executor, attempt.tell))
-        yield (
-            (lambda call, job: executor.submit(ask, call._replace(log=log), post_for(job or 0))),
-            most,
-        )
+
+        def submit(call: Call[Any], job: int | None) -> futures.Future[Answer[Any]]:
+            work = functools.partial(ask, call._replace(log=log), post_for(job or 0))
+            return executor.submit(cluster.sealed(work) if cluster.is_dask(executor) else work)
+
+        yield submit, most
 
 
 def _post(path: Path, progress: Json) -> None:
@@ -297,10 +302,16 @@ def _post(path: Path, progress: Json) -> None:
 
 
 def _work(
-    study: bytes, settings: Json, cells: list[Cell], checkpoint: bytes, period: float, tools: Tools
+    study: bytes,
+    demands: Demands,
+    settings: Json,
+    cells: list[Cell],
+    checkpoint: bytes,
+    period: float,
+    tools: Tools,
 ) -> Outcome:
     """Do one job, in a worker."""
-    device_memory(settings.get("device", "cpu"))
+    demands.check_here(settings.get("device", "cpu"))
     work: Work = pickle.loads(study)
     job = Job(cells, settings["seed"], tools.post, checkpoint, period)
     seed_globals(int(job.rng(999).integers(2**31)))

@@ -1,12 +1,15 @@
 """Atari, DM Control, checkpoints, devices and clusters."""
 
 import os
+import re
 import signal
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pytest
 import torch
@@ -307,6 +310,28 @@ def test_a_cluster_with_no_workers_and_a_lost_scheduler_are_named():
     error = run.communicate(timeout=60)[1]
     assert "has no workers" in error and "was lost" in error.splitlines()[-1]
     assert run.returncode == 1 and "Traceback" not in error
+
+
+def test_a_worker_without_gengrad_can_take_its_job_and_says_what_it_lacks():
+    Path("job").write_bytes(cloudpickle.dumps(sweep.cluster.sealed(sweep.resources.cores)))
+    code = "import pickle, sys; sys.modules['gengrad'] = None; job = pickle.load(open('job', 'rb'))"
+    done = subprocess.run(
+        [sys.executable, "-c", f"{code}; print('taken'); job()"], capture_output=True, text=True
+    )
+    assert done.stdout == "taken\n"
+    assert re.search("a worker's Python, .* cannot import gengrad", done.stderr)
+
+
+def test_a_worker_with_other_libraries_or_too_little_memory_is_named(monkeypatch):
+    here = sweep.resources.installed_versions(["numpy"])
+    another_build = here | {"numpy": f"{np.__version__}+mkl"}
+    sweep.resources.Demands(another_build, sweep.Needs()).check_here("cpu")
+    for name in ("numpy", "gengrad", "absent"):
+        with pytest.raises(ValueError, match=f"a worker on .* has {name} .*, and this run has 0.0"):
+            sweep.resources.Demands(here | {name: "0.0"}, sweep.Needs()).check_here("cpu")
+    monkeypatch.setattr(sweep.resources, "machine_memory", lambda: 2e8)
+    with pytest.raises(ValueError, match=r"may use 0\.2 GB: ask for more"):
+        sweep.resources.Demands(here, sweep.Needs()).check_here("cpu")
 
 
 def test_an_update_never_waits_for_the_device():
