@@ -126,10 +126,14 @@ def safe(text: object, ascii: bool = False) -> str:
 
     >>> safe("\x1b[31mred")
     '?[31mred'
+    >>> safe("rougé", ascii=True)
+    'rouge'
     """
     harmless = "".join("?" if unicodedata.category(c)[0] == "C" else c for c in str(text))
     if ascii:
-        return harmless.translate(FRAME).encode("ascii", "replace").decode()
+        parts = unicodedata.normalize("NFD", harmless.translate(FRAME))
+        unaccented = "".join(c for c in parts if not unicodedata.combining(c))
+        return unicodedata.normalize("NFC", unaccented).encode("ascii", "replace").decode()
     return harmless
 
 

@@ -147,6 +147,8 @@ def _follow(env: Env, path: ast.expr) -> _Place:
         place = _Place(title, _value(env, path.value), path.attr, is_item=False)
     elif isinstance(path, ast.Subscript):
         place = _Place(title, _value(env, path.value), _index(path.slice), is_item=True)
+    elif isinstance(path, ast.Constant) and isinstance(path.value, str):
+        raise InputError(f"the name {ast.unparse(path)} came with its quotes: leave them out")
     else:
         raise InputError(f"{ast.unparse(path)} is no name such as length or model.body_mass[1]")
     try:

@@ -57,7 +57,7 @@ class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: str) -> None:
         super().__init__(**options)  # type: ignore[arg-type]
         self.register("action", None, _Once)
-        self._negative_number_matcher = re.compile(r"-\.?\d")  # such as -1e-3
+        self._negative_number_matcher = re.compile(r"-\.?\d|-inf$")  # such as -1e-3
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")

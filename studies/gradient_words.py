@@ -107,11 +107,14 @@ def figures(result: Json) -> dict[str, str]:
         whole = "their score" if floor_of(result) is not None else "their whole score"
         rows[f"Keeps {100 * kept['share']:g}%"] = f"agents keep that share of {whole} {reach}"
     if result["asymmetry_p"] is not None:
-        side = "larger" if result["asymmetry"] > 0 else "smaller"
+        side = "larger values" if result["asymmetry"] > 0 else "smaller values"
+        if any(isinstance(stimulus, str) for stimulus in result["stimuli"]):
+            side = "later rows" if result["asymmetry"] > 0 else "earlier rows"
         finding = "skill carries about as well both ways"
         if result["asymmetry_p"] < 0.05:
-            finding = f"skill carries better from {side} values than to them"
-        size = figure(result["asymmetry"], result["asymmetry_ci"], "+.2f")
+            finding = f"skill carries better from {side} than to them"
+        digits = "+.2f" if abs(result["asymmetry"]) >= 0.005 else "+.1g"
+        size = figure(result["asymmetry"], result["asymmetry_ci"], digits)
         rows["Asymmetry"] = f"{finding}: {size}, p = {result['asymmetry_p']:.2g}"
     if asked := result.get("predicted"):
         pair = "from {:g} to {:g}".format(*asked["stimuli"])

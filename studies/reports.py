@@ -152,7 +152,7 @@ def status(now: Progress) -> str:
     if now.waiting:
         return f"{words}, waiting for workers"
     left = now.seconds_left
-    if left is None:
+    if left is None or now.done < 0.01:  # so far, only the start-up has been timed
         return words
     if left < 100:
         return f"{words}, about {left:.0f} s left"
