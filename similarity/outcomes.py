@@ -46,7 +46,7 @@ def similarity_of_outcomes(state: Array, action: Array, reward: Array, after: Ar
 
     Here actions 0 and 2 stay where they are, and action 1 leaves:
 
-    >>> state, action = np.mgrid[:9, :3].reshape(2, -1)
+    >>> state, action = np.mgrid[:30, :3].reshape(2, -1)
     >>> similarity_of_outcomes(state, action, 0 * state, state + (action == 1)).round(1)
     array([[1., 0., 1.],
            [0., 1., 0.],

@@ -24,7 +24,7 @@ def test_the_python_examples_hold_their_assertions(code):
 
 
 def test_every_command_parses_and_its_settings_belong_to_its_study():
-    commands = re.findall(r"(?:^|`)gengrad (run [a-z][^`\n#]*)", TEXT, re.M)
+    commands = re.findall(r"(?:^|`)gengrad (run [a-z][^`\n#&]*)", TEXT, re.M)
     assert len(commands) > 20
     for line in commands:
         args = command.parse(shlex.split(line))
@@ -39,7 +39,7 @@ def test_links_lead_to_files_and_headings():
     for path, text in PAGES.items():
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
             target = (path.parent / name if name else path).read_text("utf-8")
-            titles = re.findall(r"^#+ (.*)", target.replace("'", ""), re.M)
+            titles = re.findall(r"^#+ (.*)", re.sub("['?]", "", target), re.M)
             headings = [title.lower().replace(" ", "-") for title in titles]
             assert anchor in ["", *headings], (path.name, name, anchor)
 

@@ -267,6 +267,7 @@ def test_policies_stay_with_their_stimuli_when_a_flag_reorders_them():
         "values, preset = [1, 2], 'paper'\n"
         "policies = [lambda seen: 10, lambda seen: 20]\n"
         "class Tipped(shop.Shop):\n"
+        "    action_space = gym.spaces.Discrete(21)\n"
         "    def step(self, action):\n"
         "        return 0, self.items + action, True, False, {}\n"
         "make_env = Tipped"

@@ -96,7 +96,7 @@ def test_pses_carry_the_jump_to_most_unseen_tasks():
     assert result.solved["randconv+pse"][0] > 60
     assert result.solved["bisimulation"] == [pytest.approx(100 * 48 / 268)]
     assert saved(result, "solved", method="randconv+pse") == result.solved["randconv+pse"]
-    assert result.training.sum() == 18 and "o is trained" in cli("report", "run").stdout
+    assert result.training.sum() == 18 and "Solved by randconv+pse" in cli("report", "run").stdout
 
 
 @pytest.mark.parametrize("method", studies.jumping.LAPTOP)
