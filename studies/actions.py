@@ -34,11 +34,11 @@ CARTPOLE_LIMITS = {"CartPole-v0": 200, "CartPole-v1": 500}
 MOST_ACTIONS = 1000
 
 
-def zhou_dqn(steps: int) -> Config:
-    """Return the paper's DQN for small tasks."""
+def zhou_dqn(steps: int, is_paper: bool) -> Config:
+    """Return the paper's DQN for small tasks, or one of half its width, which is twice as fast."""
     return Config(
         steps=steps,
-        hidden=(256, 256),
+        hidden=(256, 256) if is_paper else (128, 128),
         batch=16,
         double=True,
         warmup=500,
@@ -200,7 +200,7 @@ def _what_moves_together(agent: "Learner", k: Array) -> Outputs:
 class SmallGap(ActionGap):
     """A gap in a small task, whose seeds train as populations."""
 
-    cost = "3 min"
+    cost = "80 s"
     paper = {"seeds": 30}
 
     seeds: Seeds = 8
@@ -295,10 +295,10 @@ class Duplicate(SmallGap):
                 steps=steps, gamma=0.95, rate=0.2, epsilon=0.1, explore_for=0.3 * steps
             )
         if self.env.startswith("LunarLander"):
-            config = zhou_dqn(self.steps or (300_000 if is_paper else 100_000))
+            config = zhou_dqn(self.steps or (300_000 if is_paper else 100_000), is_paper=True)
             return replace(config, rate=1e-4, replay=250_000, warmup=5000, explore_for=25_000)
         paper_steps = 20_000 if "Pendulum" in self.env else 50_000
-        return zhou_dqn(self.steps or (paper_steps if is_paper else 10_000))
+        return zhou_dqn(self.steps or (paper_steps if is_paper else 10_000), is_paper)
 
     def conditions(self) -> list[Condition]:
         """List one condition for each number of copies."""
@@ -394,7 +394,8 @@ class SemiDuplicate(SmallGap):
 
     def q_defaults(self) -> Config:
         """Return the paper's DQN."""
-        return zhou_dqn(self.steps or (20_000 if self.preset == "paper" else 10_000))
+        is_paper = self.preset == "paper"
+        return zhou_dqn(self.steps or (20_000 if is_paper else 10_000), is_paper)
 
     def conditions(self) -> list[Condition]:
         """List one condition for each strength and number of copies."""

@@ -102,18 +102,20 @@ class LanderPosition(GymGradient):
         "box2d extra."
     )
     source = "Shepard 1987, by the protocol of Dsouza 2022"
-    cost = "5 min"
+    cost = "3 min"
     libraries = ("Box2D", "box2d-py")
     stimulus = "start"
     bounds = -9, 9
     population = 9
+    checks = 5
+    paper = {**GymGradient.paper, "values": range(-5, 6)}
 
-    values: Values = tuple(range(-5, 6))
-    seeds: Seeds = 3
+    values: Values = tuple(range(-5, 6, 2))
+    seeds: Seeds = 6
 
     def q_defaults(self) -> Config:
-        """Return a DQN that looks further ahead than usual."""
-        return replace(vector_dqn(self.steps or 25_000), gamma=0.995)
+        """Return a DQN that looks further ahead than usual, and learns in half the steps."""
+        return replace(vector_dqn(self.steps or 12_000), gamma=0.995, rate=2e-3, target_every=25)
 
     def ppo_defaults(self) -> PPO:
         """Return the settings of RL Baselines3 Zoo."""
