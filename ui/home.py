@@ -23,7 +23,7 @@ from .page import LEAVING, Page
 
 GROUPS: dict[str, list[type[Study]]] = {**QUESTIONS, "Your own": [Visitors, Own]}
 STUDIES = {study.name: study for studies in GROUPS.values() for study in studies}
-READING_SECONDS = 0.15  # of folders in one go, so that the first frame and the keys come soon
+READING_SECONDS = 0.05  # of folders in one go, so that the first frame and the keys come soon
 UNREAD = Entry("...")
 NO_RUNS = "No runs yet. Choose a study above, and press enter."
 STATE_STYLES = {"running": "cyan", "finished": "green", "failed": "red", "unreadable": "red"}

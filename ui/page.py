@@ -86,6 +86,8 @@ class Page(Screen[None]):
 
     def update(self) -> None:
         """Draw now, and then rest for as long as that took to compute and to send."""
+        if not self.is_active:
+            return
         start = time.monotonic()
         cost = 0
         with self.saying_errors():
