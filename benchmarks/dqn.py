@@ -141,14 +141,22 @@ def sb3_breakout(settings: Json) -> Timing:
 def rejax(agents: int, replay: int = 10_000) -> Timing:
     """Its network is always 64-64, and its speed depends on the replay's size."""
     import jax
+    import optax
     from rejax import DQN
 
-    algorithm = DQN.create(
+    optax.l2_loss = optax.huber_loss  # as in gengrad and SB3; rejax has no setting for its loss
+
+    class Alike(DQN):
+        def epsilon_schedule(self, step: jax.Array) -> jax.Array:
+            """Explore as gengrad does."""
+            since_warmup = jax.numpy.maximum(step - SMALL["warmup"], 0)
+            return 0.05 + 0.95 * jax.numpy.exp(-since_warmup / (SMALL["steps"] / 10))
+
+    algorithm = Alike.create(
         env="CartPole-v1", agent_kwargs={"activation": "relu"},
         total_timesteps=SMALL["steps"], eval_freq=SMALL["steps"], num_envs=1, num_epochs=1,
         buffer_size=replay, fill_buffer=SMALL["warmup"], batch_size=64, learning_rate=1e-3,
-        target_update_freq=100, polyak=0.0, ddqn=False, exploration_fraction=0.2,
-        skip_initial_evaluation=True,
+        target_update_freq=100, polyak=0.0, ddqn=False, skip_initial_evaluation=True,
     )  # fmt: skip
     evaluate = algorithm.eval_callback
     keys = jax.random.split(jax.random.PRNGKey(0), agents)
