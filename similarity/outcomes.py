@@ -79,14 +79,17 @@ def _memberships(outcomes: Tally, visits: Tally, tries: Array) -> Array:
     member = np.eye(len(tries))[:, founders]
     for _ in range(ROUNDS):
         others = (member.sum(0) - member).clip(min=1e-9)  # a large kind is likelier beforehand
-        log_odds = np.hstack([log_likelihood(member) + np.log(others), alone])
+        seniority = -0.2 * np.arange(member.shape[1])  # so that of two alike kinds, one prevails
+        log_odds = np.hstack([log_likelihood(member) + np.log(others) + seniority, alone])
         chance = scipy.special.softmax(log_odds, axis=1)[:, :-1]
         change = chance - member
         member = member + change / 2  # with whole steps, two alike founders would swap for ever
         member = member[:, member.sum(0) > 0.1]
-        if abs(change).max(initial=0) < 0.02:
+        if abs(change).max(initial=0) < 0.01:
             break
-    return member
+    # The last word goes to each action's own outcomes, or a large kind would take in the untried.
+    evidence = np.hstack([log_likelihood(member), alone])
+    return np.asarray(scipy.special.softmax(evidence, axis=1)[:, :-1])
 
 
 def numbered(values: Array) -> Array:

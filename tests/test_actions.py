@@ -112,7 +112,7 @@ def test_the_gap_and_the_share_closed_by_hand():
     assert found["steps_to_threshold"] == {"baseline": 5, "oracle": 5, "dqn": 10, "learned": 10}
 
 
-@pytest.mark.parametrize("copies", [1, 10])
+@pytest.mark.parametrize("copies", [1, 2, 10])
 @pytest.mark.parametrize("task", ["pendulum", "cartpole", "lake"])
 def test_k_is_discovered_from_random_play_in_any_order(task, copies):
     rng = np.random.default_rng(0)
@@ -132,7 +132,7 @@ def test_k_is_discovered_from_random_play_in_any_order(task, copies):
     assert abs(history.estimate() - actions.similarity).mean() < 0.03
 
 
-@pytest.mark.parametrize("copies", [1, 5, 50])
+@pytest.mark.parametrize("copies", [1, 2, 5, 50])
 def test_k_is_discovered_on_slippery_ice(copies):
     """With 50 copies, an action is tried 30 times in all, and any two may slip the same way."""
     rng = np.random.default_rng(copies)
@@ -145,6 +145,13 @@ def test_k_is_discovered_on_slippery_ice(copies):
     k = history.estimate()
     assert k[:, actions.similarity == 1].mean() > 0.9
     assert k[:, actions.similarity == 0].mean() < 0.01
+
+
+def test_actions_that_have_hardly_been_tried_are_not_taken_as_alike():
+    rng = np.random.default_rng(0)
+    state, action, slip = rng.integers([5, 200, 3], size=(500, 3)).T
+    k = similarity_of_outcomes(state, action, np.zeros(500), after=(action + slip) % 4)
+    assert k.mean() < 0.05
 
 
 def test_more_distinct_actions_than_kinds_are_not_lumped_together():
