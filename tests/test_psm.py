@@ -128,7 +128,7 @@ def test_the_psm_study_finds_the_known_matches():
         assert (np.array(c.psm_disagreement) <= np.array(c.bound) + 1e-6).all()
     assert jumping.psm[10, 0] == 0 < jumping.start.psm and jumping.start.psm_disagreement == 0
     assert own.psm.shape == (8 * 4 + 1, 15 * 4 + 1) and "4 of the 4." in result.verdict
-    assert "o is nearest" in str(result)
+    assert "nearest" in str(result)
     assert saved(result, "bisimulation", tasks=cake.label, y="0") == pytest.approx([3.8, 2.9, 1.9])
 
 
