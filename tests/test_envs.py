@@ -103,7 +103,6 @@ def test_a_mixture_draws_its_stimulus_by_episode():
 @pytest.mark.parametrize("name", ["model.body_mass[2]", "model.body('pole').mass"])
 def test_a_mujoco_mass_takes_effect(name):
     pytest.importorskip("mujoco")
-    pytest.importorskip("gymnasium.envs.mujoco")
     from gengrad.simulators import parameters
 
     stock = gym.make("InvertedPendulum-v5")
