@@ -74,12 +74,13 @@ async def use_the_ui() -> None:
     """Start a run from the form, stop it, and look at a finished one."""
     app = tui.Gengrad()
     async with app.run_test() as pilot:
-        await pilot.pause()
-        await pilot.press("enter", "enter")
+        for _ in "home", "form":  # each needs a moment to fill, on a slow machine
+            await pilot.pause(2)
+            await pilot.press("enter")
         for wanted, key in ("running", "s"), ("interrupted", "escape"):
             deadline = time.monotonic() + 90
             while getattr(getattr(app.screen, "now", None), "state", None) != wanted:
-                assert time.monotonic() < deadline, wanted
+                assert time.monotonic() < deadline, f"not {wanted}, on {app.screen}"
                 await pilot.pause(0.2)
             await pilot.press(key)
         app.open([sweep.Folder("runs/whole")])
