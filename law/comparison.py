@@ -54,15 +54,10 @@ def compare(first: Json, later: Json, floor: float | None) -> Json:
         return found
     results = first, later
     pair = like_for_like(results)
-    if len(pair[0].trained) != len(first["trained"]) or len(pair[1].trained) != len(
-        later["trained"]
-    ):
-        rows = next(
-            x.trained for x, each in zip(pair, results) if len(x.trained) != len(each["trained"])
-        )
-        found["notes"].append(
-            f"Only the agents trained on {', '.join(map(str, rows))} are compared."
-        )
+    narrowed = [x for x, each in zip(pair, results) if len(x.trained) != len(each["trained"])]
+    if narrowed:
+        rows = ", ".join(map(str, narrowed[0].trained))
+        found["notes"].append(f"Only the agents trained on {rows} are compared.")
     simulators = [each.get("simulator") for each in results]
     if all(simulators) and simulators[0] != simulators[1]:
         found["notes"].append("Their tasks differ: {} and {}.".format(*simulators))

@@ -21,9 +21,9 @@ def usable_scores(result: Json) -> Array:
     scores = np.array(result["returns"], float)
     rows = [as_label(label) for label in result["trained"]]
     for agent in result.get("failed", []):
-        scores[result["seeds"].index(agent["seed"]), rows.index(as_label(agent["stimulus"]))] = (
-            np.nan
-        )
+        seed = result["seeds"].index(agent["seed"])
+        row = rows.index(as_label(agent["stimulus"]))
+        scores[seed, row] = np.nan
     return scores
 
 

@@ -104,7 +104,7 @@ def _width_along(axis: int, result: Json, versions: Versions) -> tuple[Json, str
     return fields | {"width": width.value, "width_ci": [max(low, 0), high]}, ""
 
 
-def _has_hole(result: Json) -> bool:
+def _has_hole(result: Json, versions: Versions) -> bool:
     """Say whether agents lose half their score somewhere between the stimuli of their mixture."""
     points = as_points([*result.get("mixture", ()), *result["stimuli"]])
     if "mixture" not in result or points is None or points.shape[1] > 1:
@@ -113,7 +113,6 @@ def _has_hole(result: Json) -> bool:
     centre = np.array(result["trained"], float)
     reach = physical_distance(centre, result["period"], members).max()
     is_between = physical_distance(centre, result["period"], tested)[0] < reach
-    versions = Versions.of(result)
     scores = versions.scores[0, 0]
     floor = result["floor"] if result["floor"] is not None else result.get("chance")
     if floor is None or result["readout"] == "value":
@@ -140,7 +139,7 @@ def add_width(result: Json) -> None:
         for row, own in zip(versions.trained, versions.own[0])
     ):
         result["notes"].append("A trained value was not tested, so its neighbours give its score.")
-    if _has_hole(result):
+    if _has_hole(result, everything):
         result["warning"] = (
             "The score collapses between the trained values. The width ignores that."
         )
