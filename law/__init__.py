@@ -7,6 +7,7 @@
     evidence       how well a fit predicts, and how sure it is
     search         which space predicts best
     verdict        beta's interval, the rival curves, and the one verdict
+    questions      the checks on what fit_law is given
     designs        what a table of scores can be asked: square, partial, or one agent
     analysis       all of that in a row: fit_law
     profiles, width, comparison   the score along the stimulus; its width; two runs' difference

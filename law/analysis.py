@@ -1,7 +1,6 @@
 """The whole analysis of a train-by-test table: its design, its space, its curve and its floor."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 import scipy
@@ -31,24 +30,13 @@ from .evidence import CountEvidence, Evidence, ScoreEvidence
 from .fitting import FLOOR
 from .intervals import jackknife, student, without_each_seed
 from .profiles import usable_scores
+from .questions import Question, check_question, checked_labels, checked_scores, names_of
 from .search import Candidate, Search, dissimilarity, physical_candidate
 from .spaces import Free, Ring
 from .width import add_width
 
 FLAT = 0.1  # scores that scatter by less than this share of their size may be called flat
 NOBODY = "no agent did well on its own stimulus, which more training steps may mend"
-
-
-@dataclass(frozen=True)
-class Question:
-    """What is known beforehand, and what is asked for."""
-
-    floor: float | None
-    period: float | None
-    dims: int | None
-    p: float | None
-    seed: int
-    are_counts: bool
 
 
 def fit_law(
@@ -80,15 +68,15 @@ def fit_law(
         raise InputError(
             f"scores of shape {returns.shape[1:]} are not square: give stimuli= and trained="
         )
-    tested = _checked_labels(stimuli, returns.shape[2], "stimuli", "column")
+    tested = checked_labels(stimuli, returns.shape[2], "stimuli", "column")
     rows = (
-        tested if trained is None else _checked_labels(trained, returns.shape[1], "trained", "row")
+        tested if trained is None else checked_labels(trained, returns.shape[1], "trained", "row")
     )
     question = Question(floor, period, dims, p, seed, counts)
-    _check_question(question, tested)
+    check_question(question, tested)
     result = maps.empty_result()
     result |= {"measure": measure, "returns": returns, "period": period}
-    result |= {"stimuli": _names(tested), "trained": _names(rows)}
+    result |= {"stimuli": names_of(tested), "trained": names_of(rows)}
     result["has_values"] = stimuli is not None
     result |= {"seeds": list(range(len(returns))), **(facts or {})}
     returns = usable_scores(result)
@@ -103,7 +91,7 @@ def fit_law(
     result["design"] = design.name
     result["notes"] = [*result.get("remarks", []), *design.notes]
     if design.name == "one agent":
-        result["origin"] = _names(design.trained)[0]
+        result["origin"] = names_of(design.trained)[0]
     result["fitted"] = [tested.index(label) for label in design.tested]
     with threadpool_limits(1):
         reason = _fit(result, design, question)
@@ -126,54 +114,6 @@ def refit(result: Json, floor: float) -> Json:
     if result["has_values"]:
         asked |= {"stimuli": result["stimuli"], "trained": result["trained"]}
     return fit_law(result["returns"], **asked, facts=facts)
-
-
-def _names(labels: Labels) -> list[Hashable]:
-    return [int(label[1:]) if isinstance(label, _Unnamed) else label for label in labels]
-
-
-class _Unnamed(str):
-    """The label of a stimulus that has none. Its position is no number to measure distance by."""
-
-
-def checked_scores(scores: object) -> Array:
-    """Return scores as [seed, trained, tested], with NaN where they are missing."""
-    try:
-        found = metrics.unmasked(scores)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        raise InputError("scores must be a table of numbers") from None
-    if found.ndim == 1:  # the scores after training on one stimulus
-        found = found[None]
-    if found.ndim not in (2, 3) or not found.size or found.shape[-1] < 2:
-        raise InputError(f"scores must be (n, n) or (seeds, n, n) with n >= 2, not {found.shape}")
-    if np.isinf(found).any():
-        raise InputError("scores must be finite; mark a missing score with NaN")
-    return found.reshape(-1, *found.shape[-2:])
-
-
-def _checked_labels(labels: Labels | None, count: int, name: str, each: str) -> list[Hashable]:
-    if labels is None:
-        return [_Unnamed(f"#{i}") for i in range(count)]
-    given = labels if np.iterable(labels) else [labels]
-    found = [as_label(label) for label in given]
-    if not len(found) == len(set(found)) == count:
-        raise InputError(f"{name} must be {count} different labels, one for each {each}")
-    if any(isinstance(label, float) and not np.isfinite(label) for label in found):
-        raise InputError(f"{name} must be finite")
-    return found
-
-
-def _check_question(question: Question, tested: Labels) -> None:
-    maps.check_space(len(tested), question.dims, question.p)
-    if question.floor is not None and not np.isfinite(question.floor):
-        raise InputError(f"the floor must be finite, not {question.floor}")
-    if question.floor and question.are_counts:
-        raise InputError("counts have no floor but 0: leave it out, or read them as scores")
-    if question.period is not None:
-        if not 0 < question.period < np.inf:
-            raise InputError(f"the period must be above 0, not {question.period}")
-        if as_numbers(tested) is None:
-            raise InputError("a period needs stimuli that are labelled by numbers")
 
 
 def _counts_design(counts: Array, stimuli: Labels, responses: Labels) -> Design:

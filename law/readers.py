@@ -13,13 +13,14 @@ from pathlib import Path
 import numpy as np
 
 from ..support import Array, InputError, Json
-from .analysis import checked_scores, fit_law
+from .analysis import fit_law
 from .cells import Row, Table, as_rows, is_value, split
 from .columns import kind_named
 from .kinds import KINDS, blanks_as_zeros, guess_kind, why_counts
 from .long_tables import Asked, find_header, read_long
 from .maps import fit_map
 from .matrices import read_wide, without_totals
+from .questions import checked_scores
 
 MOST_BYTES = 300 * 10**6
 MEASURES = {"scores": "the score", "counts": "confusions", "similarity": "similarity"}
